@@ -1,0 +1,62 @@
+"""A model joined to its data: checked readings, inputs and events for each experiment."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coeffit_client.model.schema import Between
+from coeffit_client.model.system import Event, Observation, System
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The readings of one column in one experiment, sorted by time, without its empty cells."""
+
+    observation: Observation
+    points: Mapping[str, Floats]
+    """Each reading's time and position, by the names in `Dataset.coordinates`."""
+    values: Floats
+    """A censored reading holds its detection limit. In a forward solve all are NaN."""
+    censored: NDArray[np.bool_]
+    sd: Floats | None
+    """The stated noise of each reading, from a number or a column."""
+    lines: NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """A logged input, at strictly rising times. It is level before the first and after the last."""
+
+    times: Floats
+    values: Floats
+    between: Between
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    name: str
+    source: str
+    """The name of the table that it came from."""
+    start: float
+    end: float
+    """With `start`, a span of positive length that holds every reading. Both are 0 in a steady problem."""
+    constants: Mapping[str, float]
+    """Those read from a column."""
+    inputs: Mapping[str, Signal]
+    events: tuple[Event, ...]
+    """From the model and from columns, within [start, end), at strictly rising times."""
+    series: tuple[Series, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    system: System
+    coordinates: tuple[str, ...]
+    """The time, unless the problem is steady, and then the space coordinates."""
+    experiments: tuple[Experiment, ...]
+    notes: tuple[str, ...]
+    """How the columns and rows were understood, and what was left out."""

@@ -1,0 +1,84 @@
+"""A model once it is understood: checked, with every expression as a tree.
+
+Shorthands and numeric constants are written into the trees, and `diff`, `laplacian` and `div` are multiplied out. The
+symbols left are the time, coordinates, parameters, inputs, constants read from a column, and states and fields with
+their derivatives.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from coeffit_client.model.schema import FromData, Geometry, Model, NoiseKind
+from coeffit_client.model.tree import Expression, Symbol
+
+
+@dataclass(frozen=True)
+class Equation:
+    left: Expression
+    right: Expression
+
+
+@dataclass(frozen=True)
+class Condition:
+    """An equation that holds on one face of the box."""
+
+    coordinate: str
+    side: Literal[0, 1]
+    """0 at the coordinate's low end, 1 at its high end."""
+    equation: Equation
+
+
+@dataclass(frozen=True)
+class NoiseModel:
+    kind: NoiseKind
+    sd: float | None
+    sd_column: str | None
+    df: float
+    limit: float | None
+    level: str | None
+    """Names the estimated noise level; observations with one name share it. None where nothing is estimated."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    column: str
+    expression: Expression
+    at: Mapping[str, float]
+    noise: NoiseModel
+
+
+@dataclass(frozen=True)
+class Change:
+    """What an event does to one state, or to one derivative of it."""
+
+    target: Symbol
+    value: Expression
+    """The value just after the event, in terms of the values just before it."""
+
+
+@dataclass(frozen=True)
+class Event:
+    time: float
+    changes: tuple[Change, ...]
+
+
+@dataclass(frozen=True)
+class System:
+    model: Model
+    """The source, which still gives parameters, fields, inputs and the box."""
+    time: str
+    """The name of the time variable."""
+    orders: Mapping[str, int]
+    """Each state's highest time derivative in the equations, in the order of `states`."""
+    equations: tuple[Equation, ...]
+    geometry: Geometry
+    initial: Mapping[Symbol, Expression | FromData]
+    conditions: tuple[Condition, ...]
+    """As written, with `at: all` spread over the faces. Symmetry at a radius of 0 is implied, and not listed."""
+    periodic: tuple[str, ...]
+    observations: tuple[Observation, ...]
+    """Without `observe`, one for each state; those with no column in the data go unused."""
+    events: tuple[Event, ...]
+    """Those at times given in the model."""
+    derived: Mapping[str, Expression]

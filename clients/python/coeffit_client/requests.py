@@ -1,0 +1,61 @@
+"""What a back end is asked to do, and how it reports on the way. Requests carry data, never paths."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from coeffit_client.model.schema import Model
+from coeffit_client.result import Result
+from coeffit_client.tables.table import Table
+
+MAX_SEEDS = 256
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    network: Literal["auto", "windows", "mlp"] = "auto"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    time_limit: float | None = Field(default=None, gt=0)
+    """Seconds. Work that runs out of time ends with the verdict `failed`."""
+
+
+class FitOptions(Options):
+    seeds: int | None = Field(default=None, ge=1, le=MAX_SEEDS)
+    """8 with `windows` and 3 with `mlp` if not given."""
+    profiles: bool = False
+    """Trace every parameter's profile likelihood."""
+    physics_weight: float | None = Field(default=None, gt=0)
+    """Stop at this weight, for equations that are known to be approximate."""
+
+
+@dataclass(frozen=True, eq=False)
+class FitRequest:
+    model: Model
+    tables: tuple[Table, ...]
+    options: FitOptions = field(default_factory=FitOptions)
+
+
+@dataclass(frozen=True, eq=False)
+class SimulateRequest:
+    """A forward solve or, with `fit`, a prediction."""
+
+    model: Model
+    tables: tuple[Table, ...]
+    """The points to report, a row each, with any inputs, doses and constants that the model reads."""
+    values: Mapping[str, float] = field(default_factory=dict)
+    """Parameters' values. They take precedence over the fit's."""
+    fit: Result | None = None
+    noise: float | None = None
+    """Make trial data with this noise level, of the model's kind. Counts ignore the level."""
+    options: Options = field(default_factory=Options)
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    fraction: float
+    """From 0 to 1, never falling."""

@@ -1,0 +1,150 @@
+"""What the optimiser and the inference need of a network.
+
+A network holds a batch of independent members, one for each seed. Each has `weights`, which shape its trial functions,
+and `unknowns`, the coordinates of the coefficients sought. A network supplies predictions, equation residuals and a
+way to eliminate its own weights from a linear least-squares problem. Likelihoods, priors, bounds and step control are
+the optimiser's, and the same for every network.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from coeffit.problem.problem import Problem
+
+Grid = Mapping[str, NDArray[np.float64]]
+"""Points in one experiment: a flat array for each coordinate."""
+
+
+class Rows(NamedTuple):
+    data: Tensor
+    """(members, readings), in the order of `Problem.readings`."""
+    physics: Tensor
+    """(members, rows): equations, continuity, initial and boundary conditions."""
+
+
+class Elimination(Protocol):
+    """The problem min ‖J·(weight step, unknown step) + rows‖² + damping, with the weights eliminated."""
+
+    @property
+    def root(self) -> Tensor:
+        """(members, k, unknowns): what is left to minimise is ‖root·(unknown step) + reduced rows‖²."""
+
+    def reduce(self, rows: Rows) -> tuple[Tensor, list[Tensor]]:
+        """The reduced rows, (members, k), and what `expand` needs to know about these rows."""
+
+    def expand(self, unknown_step: Tensor, memo: list[Tensor] | None = None) -> Tensor:
+        """The best weight step for an unknown step. With no memo the rows are zero, which gives the sensitivity.
+
+        If there is one member, and no memo, `unknown_step` may have any number of rows.
+        """
+
+    def spread(self) -> Tensor:
+        """(directions, weights) for the only member: how its weights can vary with the unknowns held still.
+
+        The variance of a curve at a point is the sum of the squares of its changes along these directions.
+        """
+
+
+class Linearisation(Protocol):
+    @property
+    def value(self) -> Rows:
+        """What `forward` gives at the point of linearisation."""
+
+    def apply(self, weight_step: Tensor, unknown_step: Tensor) -> Rows:
+        """The first-order change of `value`. If there is one member, the steps may have any number of rows."""
+
+    def eliminate(self, data_slope: Tensor, physics_factor: Tensor, damping: Tensor) -> Elimination:
+        """Factor the Jacobian with its data rows times `data_slope` and its physics rows times `physics_factor`.
+
+        `physics_factor` and `damping` are (members,). Damping adds damping·‖weight step‖², in a norm of the network's
+        choice in which a step of 1 is a large change, such as a state moving by its whole scale.
+        """
+
+
+class Schedule(NamedTuple):
+    """How far, and how fast, a kind of network can be driven up the physics weight λ."""
+
+    first_weight: float
+    last_weight: float
+    steps_per_stage: int
+    is_exact: bool
+    """Whether the physics rows can be brought to zero. If not, λ stops rising when they stop falling."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Where each member stands on the way up the physics weight."""
+
+    physics_weight: Tensor
+    """(members,): λ."""
+    tolerance: Tensor
+    """(members,): the error that can be ignored in a state, as a share of its scale."""
+
+
+@dataclass(frozen=True)
+class Audit:
+    """An independent look at whether one member solves the equations."""
+
+    equation_residual: float
+    """Root mean square at fresh points, as a share of the equations' typical size."""
+    fault: str | None
+    """What is wrong, in a sentence for the user, or None."""
+
+
+class Network(nn.Module, ABC):
+    problem: Problem
+    schedule: Schedule
+    weights: nn.Parameter
+    """(members, weights)"""
+    unknowns: nn.Parameter
+    """(members, unknowns), in the coordinates of `Problem.unknowns`."""
+
+    @abstractmethod
+    def forward(self, weights: Tensor, unknowns: Tensor) -> Rows:
+        """Predicted readings, in the data's units, and physics rows.
+
+        Physics rows have no units. They are scaled so that an error of a share ε of every state's scale, all over the
+        domain, has a sum of squares of the order of ε² times the number of readings. The optimiser multiplies them by
+        √λ and the signal-to-noise ratio.
+        """
+
+    @abstractmethod
+    def linearise(self) -> Linearisation:
+        """The rows and their Jacobian at the present weights and unknowns."""
+
+    @abstractmethod
+    def select(self, members: Tensor) -> Self:
+        """A copy with these members, by index. An index may be repeated."""
+
+    @abstractmethod
+    def adapt(self, stage: Stage) -> Tensor:
+        """Between stages: split windows, redraw points, widen or rescale, keeping the curves as they are.
+
+        Returns (members,), true where the member needed more resolution, so that it cannot be called converged yet.
+        """
+
+    @abstractmethod
+    def grid(self, experiment: int) -> Grid:
+        """Points dense enough to draw the only member's states."""
+
+    @abstractmethod
+    def curves(self, experiment: int, grid: Grid, weights: Tensor, unknowns: Tensor) -> tuple[Tensor, Tensor]:
+        """States, (members, points, states), and observed expressions, (members, points, observations).
+
+        They follow `System.orders` and `Problem.observations`. An observation with its own `at` is taken there. If
+        there is one member, `weights` and `unknowns` may have any number of rows.
+        """
+
+    @abstractmethod
+    def equation_residuals(self, experiment: int, grid: Grid) -> Tensor:
+        """(points, states) for the only member, as a share of each equation's typical size."""
+
+    @abstractmethod
+    def audit(self, sd: Tensor) -> Audit:
+        """Check the only member away from its collocation points. `sd`, (readings,), is the noise in the data's units."""
