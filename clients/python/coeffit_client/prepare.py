@@ -1,0 +1,84 @@
+"""From what a caller has at hand (names, paths, DataFrames, arrays) to a request that a back end can run."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack
+
+from numpy.typing import ArrayLike
+from pydantic import ValidationError
+
+from coeffit_client.errors import InputError, Violation
+from coeffit_client.model.load import load_model
+from coeffit_client.model.schema import Model, Read
+from coeffit_client.requests import FitOptions, FitRequest, Options
+from coeffit_client.tables.read import read_table
+from coeffit_client.tables.table import Table
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+ModelSource: TypeAlias = "Model | Mapping[str, Any] | str | PathLike[str]"
+TableSource: TypeAlias = "str | PathLike[str] | DataFrame | Mapping[str, ArrayLike] | Table"
+Data: TypeAlias = "TableSource | Sequence[TableSource] | Mapping[str, TableSource]"
+SomeOptions = TypeVar("SomeOptions", bound=Options)
+
+
+class Keywords(TypedDict, total=False):
+    """The fields of `Options`, as keyword arguments."""
+
+    seed: int
+    network: Literal["auto", "windows", "mlp"]
+    device: Literal["auto", "cpu", "cuda"]
+    time_limit: float | None
+
+
+class FitKeywords(Keywords, total=False):
+    """The fields of `FitOptions`, as keyword arguments."""
+
+    seeds: int | None
+    profiles: bool
+    physics_weight: float | None
+
+
+def checked_options(kind: type[SomeOptions], keywords: Mapping[str, object]) -> SomeOptions:
+    try:
+        return kind.model_validate(keywords)
+    except ValidationError as error:
+        known = f"is not an option; the options are {', '.join(kind.model_fields)}"
+        violations = [
+            Violation(
+                str(fault["loc"][0]),
+                known if fault["type"] == "extra_forbidden" else f"{fault['msg']}, not {fault['input']!r}",
+            )
+            for fault in error.errors()
+        ]
+        raise InputError(*violations) from None
+
+
+def _is_table(value: object) -> bool:
+    return isinstance(value, str | PathLike | Mapping | Table) or hasattr(value, "columns")
+
+
+def sources_of(data: Data) -> list[tuple[str | None, TableSource]]:
+    """Each table in `data`, with the name that the caller gave it, if any."""
+    given: Any = data
+    if isinstance(given, Mapping) and given and all(map(_is_table, given.values())):
+        return [(str(name), source) for name, source in given.items()]
+    if not isinstance(given, list | tuple):
+        return [(None, given)]
+    if not given:
+        raise InputError.at("data", "is empty; give at least one file or table")
+    return [
+        (None if isinstance(source, str | PathLike | Table) or len(given) == 1 else f"data{number}", source)
+        for number, source in enumerate(given, start=1)
+    ]
+
+
+def read_tables(data: Data, read: Read) -> tuple[Table, ...]:
+    return tuple(read_table(source, read, name) for name, source in sources_of(data))
+
+
+def fit_request(model: ModelSource, data: Data, **options: Unpack[FitKeywords]) -> FitRequest:
+    checked = checked_options(FitOptions, options)
+    loaded = load_model(model)
+    return FitRequest(loaded, read_tables(data, loaded.read), checked)

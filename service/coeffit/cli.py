@@ -1,0 +1,20 @@
+"""The `coeffit` command: the client's commands, with a local back end and `serve`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from coeffit_client.cli.app import build_app, run
+
+if TYPE_CHECKING:
+    from coeffit_client.backend import Backend
+
+
+def _local() -> "Backend":
+    from coeffit.local import Local
+
+    return Local()
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    app = build_app()
+    run(app, arguments, _local)
