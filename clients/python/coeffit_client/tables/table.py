@@ -5,14 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+Floats = NDArray[np.float64]
+Rows = NDArray[np.intp]
+
+QUOTED_CHARACTERS = 60
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
     name: str
-    numbers: NDArray[np.float64]
+    numbers: Floats
     """One for each row: NaN where the cell is empty or is not a number."""
     texts: tuple[str, ...] = ()
-    """Each cell as written, or nothing at all if every cell is a number or empty."""
+    """Each cell as text, or nothing at all where the numbers say everything."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,3 +29,13 @@ class Table:
     """Each row's line in its file, counted from 1."""
     notes: tuple[str, ...] = ()
     """How the file was read, and what was passed over."""
+
+
+def unnamed(index: int) -> str:
+    """What a column with no name is called."""
+    return f"column {index + 1}"
+
+
+def quote(text: str) -> str:
+    """A piece of a file as messages show it: short, and with no control characters."""
+    return repr(text if len(text) <= QUOTED_CHARACTERS else text[:QUOTED_CHARACTERS] + "…")

@@ -1,0 +1,39 @@
+"""From a path to bytes, and from bytes to text."""
+
+import re
+from os import PathLike
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from coeffit_client.errors import InputError
+
+# Left to choose among all encodings, the detector garbles the ° and µ of Windows-1252 headers.
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def read_bytes(path: str | PathLike[str], limit: int) -> bytes:
+    """The content of a file of at most `limit` bytes."""
+    if Path(path).is_dir():
+        raise InputError.at(str(path), "this is a folder; name a file in it")
+    try:
+        with open(path, "rb") as file:
+            # A pipe reports no size, so the read is bounded too.
+            data = None if Path(path).stat().st_size > limit else file.read(limit + 1)
+    except FileNotFoundError:
+        raise InputError.at(str(path), "there is no such file; check the name and the folder") from None
+    except (OSError, ValueError) as error:
+        raise InputError.at(str(path), f"the file cannot be opened ({error})") from None
+    if data is None or len(data) > limit:
+        raise InputError.at(str(path), f"the file is larger than the limit of {limit / 2**20:g} MiB")
+    return data
+
+
+def decode(data: bytes, where: str, encoding: str | None = None) -> str:
+    """The text of a file, with every line ending in a line feed alone."""
+    match = from_bytes(data, cp_isolation=[encoding] if encoding else ENCODINGS).best()
+    if match is None:
+        raise InputError.at(
+            where, f"this is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}; save it as UTF-8"
+        )
+    return re.sub(r"\r\r\n|\r\n?", "\n", str(match))
