@@ -49,6 +49,7 @@ class Time(Section):
     end: float | None = None
     unit: Literal["s", "min", "h", "day"] | None = None
     format: str | None = None
+    zone: str | None = None
 
 
 class FromData(Section):
