@@ -1,12 +1,17 @@
 """What a fit or a forward solve returns. A figure that does not exist is None, or NaN in an array: null in JSON."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
+from coeffit_client.frames import Columns, stacked
 from coeffit_client.model.schema import Model, NoiseKind
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 def _frozen_array(values: ArrayLike) -> NDArray[np.float64]:
@@ -63,6 +68,14 @@ class Band(Record):
     upper: Array
     seed_spread: Array
 
+    def columns(self, name: str) -> Columns:
+        return [
+            (name, self.estimate),
+            (f"{name}_low", self.lower),
+            (f"{name}_high", self.upper),
+            (f"{name}_seed_spread", self.seed_spread),
+        ]
+
 
 class FieldEstimate(Band):
     grid: dict[str, Array]
@@ -78,6 +91,15 @@ class Trajectory(Record):
     equation_residual: dict[str, Array] = {}
     """By state, how far its equation is from holding along the grid, as a share of the equation's typical size."""
 
+    @property
+    def curves(self) -> Mapping[str, Band]:
+        """The states and what is observed. A column that bears a state's name stands in for that state."""
+        return self.states | self.observed
+
+    def columns(self) -> Columns:
+        curves = (column for name, band in self.curves.items() for column in band.columns(name))
+        return [*self.grid.items(), *curves, ("experiment", self.experiment)]
+
 
 class Residuals(Record):
     """One column of one experiment, reading by reading."""
@@ -91,6 +113,11 @@ class Residuals(Record):
     residual: Array
     """Observed minus fitted, of logarithms for lognormal noise. NaN for a censored reading."""
     standardised: Array
+
+    def columns(self) -> Columns:
+        figures = ((name, getattr(self, name)) for name in ("observed", "fitted", "residual", "standardised"))
+        origin = [("experiment", self.experiment), ("column", self.column), ("line", np.array(self.lines))]
+        return [*self.grid.items(), *figures, *origin]
 
 
 class NoiseLevel(Record):
@@ -165,6 +192,53 @@ class Result(Record):
     seconds: float
     provenance: Provenance
 
+    @property
+    def estimates(self) -> dict[str, Estimate]:
+        """Parameters, derived quantities and estimated initial values, the last named as `u(start)`."""
+        return self.parameters | self.derived | {f"{name}(start)": found for name, found in self.initial.items()}
+
+    def estimates_frame(self) -> "DataFrame":
+        """A row for each of `estimates`, by name."""
+        found = self.estimates.values()
+        figures = {
+            "estimate": [one.estimate for one in found],
+            "stderr": [one.stderr for one in found],
+            "low": [one.interval[0] for one in found],
+            "high": [one.interval[1] for one in found],
+            "seed_spread": [one.seed_spread for one in found],
+            "stderr_iid": [one.stderr_iid for one in found],
+        }
+        columns: Columns = [
+            ("name", list(self.estimates)),
+            *((name, np.array(values, dtype=np.float64)) for name, values in figures.items()),
+            ("identifiable", [one.identifiable for one in found]),
+        ]
+        return stacked([columns]).set_index("name")
+
+    def trajectories_frame(self) -> "DataFrame":
+        """A row for each grid point of each experiment: every curve with its band."""
+        return stacked(trajectory.columns() for trajectory in self.trajectories)
+
+    def residuals_frame(self) -> "DataFrame":
+        """A row for each reading."""
+        return stacked(series.columns() for series in self.residuals)
+
+    def fields_frame(self) -> "DataFrame":
+        """A row for each grid point of each field. A field's columns are empty in the rows of another."""
+        return stacked([*field.grid.items(), *field.columns(name)] for name, field in self.fields.items())
+
+    # Python and Jupyter look for these on the class, so they alone reach forward to the reports.
+
+    def __str__(self) -> str:
+        from coeffit_client.report import display
+
+        return display.result_text(self)
+
+    def _repr_html_(self) -> str:
+        from coeffit_client.report import display
+
+        return display.result_html(self)
+
 
 class Simulation(Record):
     """A forward solve at the requested points. A prediction has bands; otherwise they have no width."""
@@ -179,3 +253,12 @@ class Simulation(Record):
     network: Literal["windows", "mlp"]
     device: str
     seconds: float
+
+    def trajectories_frame(self) -> "DataFrame":
+        """A row for each point of each experiment: every curve with its band."""
+        return stacked(trajectory.columns() for trajectory in self.trajectories)
+
+    def _repr_html_(self) -> str:
+        from coeffit_client.report import display
+
+        return display.simulation_html(self)
