@@ -1,7 +1,7 @@
 """What the optimiser and the inference need of a network.
 
 A network holds a batch of independent members, one for each seed. Each has `weights`, which shape its trial functions,
-and `unknowns`, the coordinates of the coefficients sought. A network supplies predictions, equation residuals and a
+and `unknowns`, the coefficients sought. A network supplies predictions, equation residuals and a
 way to eliminate its own weights from a linear least-squares problem. Likelihoods, priors, bounds and step control are
 the optimiser's, and the same for every network.
 """
@@ -14,8 +14,6 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
-
-from coeffit.problem.problem import Problem
 
 Grid = Mapping[str, NDArray[np.float64]]
 """Points in one experiment: a flat array for each coordinate."""
@@ -98,12 +96,11 @@ class Audit:
 
 
 class Network(nn.Module, ABC):
-    problem: Problem
     schedule: Schedule
     weights: nn.Parameter
     """(members, weights)"""
     unknowns: nn.Parameter
-    """(members, unknowns), in the coordinates of `Problem.unknowns`."""
+    """(members, unknowns), as listed in `Problem.unknowns`, in the user's own units."""
 
     @abstractmethod
     def forward(self, weights: Tensor, unknowns: Tensor) -> Rows:
@@ -120,7 +117,7 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def select(self, members: Tensor) -> Self:
-        """A copy with these members, by index. An index may be repeated."""
+        """A copy with these members, by index, and weights of the same layout. An index may be repeated."""
 
     @abstractmethod
     def adapt(self, stage: Stage) -> Tensor:
@@ -148,3 +145,17 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def audit(self, sd: Tensor) -> Audit:
         """Check the only member away from its collocation points. `sd`, (readings,), is the noise in the data's units."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """A network as it is first drawn, with what the optimiser needs to know of its members."""
+
+    network: Network
+    unknown_scale: Tensor
+    """(members, unknowns): typical sizes, from `draw_unknowns`."""
+    noise: Tensor
+    """(members, observations): a first noise level for each, of logarithms where the noise is lognormal."""
+    has_curves: bool
+    """Whether the weights already draw every state as the data show it, so that the unknowns are fitted to them first.
+    Otherwise the weights take the first steps, with the unknowns held still."""

@@ -1,0 +1,85 @@
+"""One fit as the numerics see it: flat readings, a vector of unknowns, and the device to work on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from coeffit.problem.unknowns import Unknowns, list_unknowns
+from coeffit_client.dataset.dataset import Dataset, Series
+from coeffit_client.model.calculus import substitute
+from coeffit_client.model.system import Observation, System
+from coeffit_client.model.tree import Expression, symbols
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One series, and where its readings lie among all of them."""
+
+    experiment: int
+    observation: int
+    series: Series
+    span: slice
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """Every series of every experiment, end to end."""
+
+    runs: tuple[Run, ...]
+    experiment: np.ndarray
+    observation: np.ndarray
+    """An index into `Problem.observations`."""
+    points: Mapping[str, np.ndarray]
+    values: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    dataset: Dataset
+    observations: tuple[Observation, ...]
+    """Those that some experiment has a column for."""
+    readings: Readings
+    unknowns: Unknowns
+    device: torch.device
+
+    @property
+    def system(self) -> System:
+        return self.dataset.system
+
+    def tensor(self, values: ArrayLike) -> Tensor:
+        return torch.tensor(np.asarray(values, dtype=np.float64), device=self.device)
+
+    def with_raw_fields(self, expression: Expression) -> Expression:
+        """The same expression, where each field's symbols now stand for its network's raw output."""
+        fields = self.unknowns.fields
+        used = [symbol for symbol in symbols(expression) if symbol.name in fields]
+        return substitute(expression, {s: fields[s.name].expression(s.by) for s in used}) if used else expression
+
+
+def pose(dataset: Dataset, device: torch.device, unknowns: Unknowns | None = None) -> Problem:
+    seen = {series.observation.column: series.observation for run in dataset.experiments for series in run.series}
+    columns = [o.column for o in dataset.system.observations if o.column in seen]
+    runs: list[Run] = []
+    for index, experiment in enumerate(dataset.experiments):
+        for series in experiment.series:
+            if len(series.values):
+                first = runs[-1].span.stop if runs else 0
+                span = slice(first, first + len(series.values))
+                runs.append(Run(index, columns.index(series.observation.column), series, span))
+    lengths = [len(run.series.values) for run in runs]
+    readings = Readings(
+        tuple(runs),
+        np.repeat([run.experiment for run in runs], lengths),
+        np.repeat([run.observation for run in runs], lengths),
+        {name: np.concatenate([run.series.points[name] for run in runs]) for name in dataset.coordinates},
+        np.concatenate([run.series.values for run in runs]),
+    )
+    observations = tuple(seen[column] for column in columns)
+    return Problem(dataset, observations, readings, list_unknowns(dataset) if unknowns is None else unknowns, device)

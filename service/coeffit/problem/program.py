@@ -1,0 +1,101 @@
+"""Expression trees flattened to a list of steps, so that what they share is computed once."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from coeffit_client.model.calculus import scalar_function
+from coeffit_client.model.tree import Call, Curve, Expression, Number, Symbol, walk
+
+_FUNCTIONS: dict[str, Callable[..., Tensor]] = {
+    "min": torch.minimum,
+    "max": torch.maximum,
+    "where": lambda test, yes, no: torch.where(test >= 0, yes, no),
+}
+
+
+class Program:
+    """Evaluates expressions on tensors, which broadcast: an output has the shape of the symbols that it uses."""
+
+    def __init__(self, outputs: Sequence[Expression], device: torch.device) -> None:
+        nodes = list(walk(*outputs))
+        self.symbols = [node for node in nodes if isinstance(node, Symbol)]
+        numbers = [node for node in nodes if isinstance(node, Number)]
+        calls = [node for node in nodes if isinstance(node, Call)]
+        slots: dict[Expression, int] = {node: slot for slot, node in enumerate([*self.symbols, *numbers, *calls])}
+        self._numbers = [torch.tensor(number.value, dtype=torch.float64, device=device) for number in numbers]
+        self._steps = [(_tensor_function(node, device), [slots[a] for a in node.arguments]) for node in calls]
+        self._outputs = [slots[output] for output in outputs]
+
+    def __call__(self, values: Mapping[Symbol, Tensor]) -> list[Tensor]:
+        slots = [values[symbol] for symbol in self.symbols] + self._numbers
+        for function, arguments in self._steps:
+            slots.append(function(*[slots[slot] for slot in arguments]))
+        return [slots[slot] for slot in self._outputs]
+
+
+@lru_cache(maxsize=256)
+def compiled(outputs: tuple[Expression, ...], device: torch.device) -> Program:
+    """The program for these outputs, kept between fits of one model."""
+    return Program(outputs, device)
+
+
+def evaluate(expression: Expression, values: Mapping[Symbol, np.ndarray | float]) -> np.ndarray:
+    """One expression on NumPy arrays, for work outside the optimiser's loop."""
+    program = compiled((expression,), torch.device("cpu"))
+    tensors = {name: torch.tensor(values[name], dtype=torch.float64, device="cpu") for name in program.symbols}
+    return program(tensors)[0].numpy()
+
+
+def on_floats(outputs: Sequence[Expression], inputs: Sequence[Symbol]) -> Callable[[list[float]], list[float]]:
+    """The expressions as a function of plain floats, which is far quicker than tensors for one point at a time."""
+    nodes = list(walk(*outputs))
+    numbers = [node for node in nodes if isinstance(node, Number)]
+    calls = [node for node in nodes if isinstance(node, Call)]
+    place: dict[Expression, int] = {node: slot for slot, node in enumerate([*inputs, *numbers, *calls])}
+    steps = [(scalar_function(node.function), [place[a] for a in node.arguments]) for node in calls]
+    constants, wanted = [number.value for number in numbers], [place[output] for output in outputs]
+
+    def run(values: list[float]) -> list[float]:
+        slots = values + constants
+        for function, arguments in steps:
+            try:
+                if len(arguments) == 2:
+                    slots.append(function(slots[arguments[0]], slots[arguments[1]]))
+                else:
+                    slots.append(function(*[slots[slot] for slot in arguments]))
+            except (ArithmeticError, ValueError):
+                # It may lie in a branch that is not taken, so it must not stop the rest.
+                slots.append(np.nan)
+        return [slots[slot] for slot in wanted]
+
+    return run
+
+
+def _tensor_function(node: Call, device: torch.device) -> Callable[..., Tensor]:
+    match node:
+        case Call(Curve() as curve):
+            return _curve_function(curve, device)
+        case Call("pow", (_, Number(exponent))):
+            # A plain number as the exponent gets torch's fast paths for squares, cubes and roots.
+            return lambda base, _: operator.pow(base, exponent)
+    name = str(node.function)
+    return _FUNCTIONS.get(name) or getattr(torch, name)
+
+
+def _curve_function(curve: Curve, device: torch.device) -> Callable[[Tensor], Tensor]:
+    x, y = (torch.tensor(values, dtype=torch.float64, device=device) for values in (curve.x, curve.y))
+    slopes = torch.nn.functional.pad(y.diff() / x.diff(), (1, 1))
+
+    def look_up(at: Tensor) -> Tensor:
+        piece = torch.searchsorted(x, at.contiguous(), right=True)
+        if curve.is_slope:
+            return slopes[piece]
+        before = (piece - 1).clamp(min=0)
+        return y[before] + slopes[piece] * (at - x[before])
+
+    return look_up

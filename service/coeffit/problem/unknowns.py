@@ -1,0 +1,92 @@
+"""The vector of everything sought: parameters, then an ODE's estimated initial values, then field weights."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from coeffit.problem.field import Field
+from coeffit_client.dataset.dataset import Dataset
+from coeffit_client.errors import InputError
+from coeffit_client.model.schema import Parameter, Prior, UnknownField
+from coeffit_client.model.tree import Symbol
+
+
+@dataclass(frozen=True, eq=False)
+class Unknowns:
+    names: tuple[str, ...]
+    """`k`, `k[run]`, `u'(0)`, `u(0)[run]` and `D#3`."""
+    lower: np.ndarray
+    upper: np.ndarray
+    priors: Mapping[int, Prior]
+    parameters: Mapping[Symbol, np.ndarray]
+    """Each parameter's index in each experiment."""
+    initial: Mapping[Symbol, np.ndarray]
+    """Likewise for each state, or derivative of one, whose initial value is estimated. ODEs only."""
+    fields: Mapping[str, Field]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def parameter_count(self) -> int:
+        return max((int(columns.max()) + 1 for columns in self.parameters.values()), default=0)
+
+    @property
+    def scalar_count(self) -> int:
+        """How many come before the field weights."""
+        return min((field.columns.start for field in self.fields.values()), default=len(self))
+
+
+def list_unknowns(dataset: Dataset, domains: Mapping[str, Mapping[str, tuple[float, float]]] | None = None) -> Unknowns:
+    """`domains` gives the fields' domains where an earlier fit has fixed them."""
+    system, runs = dataset.system, [experiment.name for experiment in dataset.experiments]
+    entries: list[tuple[str, Parameter]] = []
+
+    def enter(name: str, parameter: Parameter, labels: list[str]) -> np.ndarray:
+        first = len(entries)
+        entries.extend((name + label, parameter) for label in labels)
+        return np.resize(np.arange(first, len(entries)), len(runs))
+
+    each = [f"[{run}]" for run in runs]
+    parameters = {
+        Symbol(name): enter(name, parameter, each if parameter.per_experiment else [""])
+        for name, parameter in system.model.parameters.items()
+    }
+    initial = {
+        symbol: enter(state + "'" * order + "(0)", Parameter(), each if len(runs) > 1 else [""])
+        for state, highest in system.orders.items()
+        for order in range(highest)
+        if (symbol := Symbol(state, (system.time,) * order)) not in system.initial and not system.model.space
+    }
+    fields = {}
+    for name, field in system.model.fields.items():
+        first = len(entries)
+        enter(name, Parameter(), [f"#{index}" for index in range(Field.size(len(field.of)))])
+        domain = domains[name] if domains else {argument: _span(dataset, name, argument) for argument in field.of}
+        fields[name] = Field(name, domain, *_bounds(field), slice(first, len(entries)))
+    lower, upper = np.array([_bounds(parameter) for _, parameter in entries]).reshape(-1, 2).T
+    priors = {index: parameter.prior for index, (_, parameter) in enumerate(entries) if parameter.prior}
+    return Unknowns(tuple(name for name, _ in entries), lower, upper, priors, parameters, initial, fields)
+
+
+def _bounds(declared: Parameter | UnknownField) -> tuple[float, float]:
+    return -math.inf if declared.min is None else declared.min, math.inf if declared.max is None else declared.max
+
+
+def _span(dataset: Dataset, field: str, argument: str) -> tuple[float, float]:
+    system, experiments = dataset.system, dataset.experiments
+    if argument in system.model.space:
+        return system.model.space[argument]
+    if argument == system.time:
+        return min(run.start for run in experiments), max(run.end for run in experiments)
+    seen = [s.values for run in experiments for s in run.series if s.observation.expression == Symbol(argument)]
+    values = np.concatenate([[], *seen])
+    if not (values.size and np.ptp(values) > 0):
+        raise InputError.at(
+            f"fields.{field}.of",
+            f"{field} is a function of {argument}, but no column shows how far {argument} itself ranges. "
+            f"Observe {argument}, or write {field} as a formula with parameters.",
+        )
+    return float(values.min()), float(values.max())

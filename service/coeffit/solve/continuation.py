@@ -1,0 +1,160 @@
+"""The walk from a small physics weight, where curves follow the data, to a large one, where they obey the equations."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from coeffit.networks.network import Rows, Stage
+from coeffit.problem.batched import Batched
+from coeffit.solve.levenberg import Goal, minimise
+from coeffit.solve.population import Population
+from coeffit.solve.watch import Watch
+
+MOST_STAGES = 40
+# From this weight on, residuals are noise and not merely what the curve chose to ignore, so noise levels are estimated.
+NOISE_WEIGHT = 10.0
+# From this weight on, discretisation error is held to the fine share of the noise, and a member may settle.
+FINE_WEIGHT = 100.0
+COARSE_TOLERANCE, FINE_TOLERANCE = 1.0, 0.05
+# λ·(signal-to-noise)² beyond which rounding in the physics rows would show in the loss.
+MOST_STIFFNESS = 1e19
+# The physics penalty is, to first order, what the deviance has yet to rise as λ grows without limit. Under SETTLED the
+# estimates are within a fraction of a standard error of that limit, and λ can leap; under NEAR it can stride.
+NEAR_PENALTY, SETTLED_PENALTY = 3.0, 0.1
+# The ridge is this share of the physics penalty. It stops flat directions from running off, and fades as λ grows.
+RIDGE = 0.01
+# A member this far behind one that has finished, in log-likelihood, is given up.
+HOPELESS = 25.0
+
+
+@dataclass
+class Record(Batched):
+    """What each member has shown so far."""
+
+    log_posterior: Tensor
+    """With the priors, and less half the physics penalty."""
+    is_settled: Tensor
+    """Whether it has been stationary, under light damping, where the equations all but held."""
+    penalty: Tensor
+    settled_weight: Tensor
+    """The least λ at which it was settled: the best place to search from, since larger ones make steps short."""
+    drift: Tensor
+    """(members, unknowns): the change over the last stage, which a network that cannot be exact adds to error bars."""
+    is_converged: Tensor
+
+
+@dataclass(frozen=True)
+class Finished(Batched):
+    population: Population
+    record: Record
+
+
+def warm_up(population: Population, has_curves: bool, watch: Watch) -> None:
+    """Bring the half of the start that is only a guess into line with the half that is not."""
+    damping = population.damping
+    minimise(
+        population, Goal(steps=8 if has_curves else 4, holds_weights=has_curves, holds_unknowns=not has_curves), watch
+    )
+    population.damping = damping
+    if has_curves:
+        population.anchor = population.chart.coordinates(population.network.unknowns)
+
+
+def walk(
+    population: Population, watch: Watch, last_weight: float | None = None, tightening: float = 1.0
+) -> list[Finished]:
+    """Train every member to the end. They leave in groups as they finish, and each ends in exactly one group.
+
+    `last_weight` relaxes the physics. `tightening` scales the tolerance for discretisation error.
+    """
+    blank = torch.full_like(population.damping, math.inf)
+    never = torch.zeros_like(blank, dtype=torch.bool)
+    record = Record(-blank, never, blank, blank, torch.zeros_like(population.anchor), never)
+    best = -blank.new_full((int(population.fit.max()) + 1,), math.inf)
+    finished = []
+    if last_weight is not None:
+        population.physics_weight = population.physics_weight.clamp(max=last_weight)
+    for stages in range(1, MOST_STAGES + 1):
+        is_lost = _run_stage(population, record, watch, last_weight, tightening)
+        scores = record.log_posterior.where(record.is_settled, -math.inf)
+        best = best.scatter_reduce(0, population.fit, scores, "amax")
+        is_lost |= (record.log_posterior < best[population.fit] - HOPELESS) & (population.physics_weight > FINE_WEIGHT)
+        is_leaving = record.is_converged | is_lost | (stages == MOST_STAGES)
+        watch.report("fitting", 0.85 * (1 - 0.82**stages))
+        if is_leaving.all():
+            break
+        if is_leaving.any():
+            finished.append(Finished(population, record).select(is_leaving.nonzero()[:, 0]))
+            staying = (~is_leaving).nonzero()[:, 0]
+            population, record = population.select(staying), record.select(staying)
+    return [*finished, Finished(population, record)]
+
+
+def _run_stage(
+    population: Population, record: Record, watch: Watch, last_weight: float | None, tightening: float
+) -> Tensor:
+    """Minimise, re-estimate, adapt, and choose the next λ. Returns which members are beyond saving."""
+    network, schedule, weight = population.network, population.network.schedule, population.physics_weight
+    most = (MOST_STIFFNESS / population.likelihood.signal_to_noise**2).clamp(max=schedule.last_weight)
+    last = most if last_weight is None else most.clamp(max=last_weight)
+    is_last = weight >= 0.5 * last
+    is_fine = is_last | (weight >= FINE_WEIGHT)
+    is_strict = ~record.is_settled & is_fine & (is_last | (record.penalty < NEAR_PENALTY)) & schedule.is_exact
+    before = network.unknowns.clone()
+    goal = Goal(schedule.steps_per_stage, relative=1e-5 if last_weight else 0.02, is_strict=is_strict)
+    is_stationary = minimise(population, goal, watch)
+
+    rows = network.forward(network.weights, network.unknowns)
+    change = _re_estimate(population, rows, is_last | (weight >= NOISE_WEIGHT))
+    likelihood = population.likelihood
+    unit = (likelihood.misfit(rows.data).deviance / likelihood.count).clamp(min=1.0)
+    penalty = (rows.physics * population.physics_factor[:, None]).square().sum(1)
+    prior = population.priors.rows(network.unknowns)[0].where(~population.chart.is_linear, 0).square().sum(1)
+    score = likelihood.log_likelihood(rows.data) - (prior + penalty * schedule.is_exact) / 2
+    share = torch.where(is_fine, FINE_TOLERANCE * tightening, torch.full_like(weight, COARSE_TOLERANCE))
+    is_coarse = network.adapt(Stage(weight, share * unit.sqrt() / likelihood.signal_to_noise))
+
+    is_steady = is_stationary & ~is_coarse & (change < 0.01)
+    if schedule.is_exact:
+        is_small = (penalty < SETTLED_PENALTY * unit) | (last_weight is not None and is_last)
+        is_kept = record.is_settled & ((score - record.log_posterior).abs() < 2 * SETTLED_PENALTY * unit)
+        record.is_settled = is_small & ((is_strict & is_steady) | is_kept)
+        record.is_converged = record.is_settled & is_last & is_stationary & ~is_coarse
+        rise = torch.where(is_stationary & (penalty < NEAR_PENALTY * unit), 100.0, 10.0).where(is_fine, 10.0)
+        # Steps are longest at the least λ that will do, so a member that is near waits there until it has settled.
+        rise = rise.where(~(is_fine & is_small), torch.where(record.is_settled, 1e4, 1.0))
+    else:
+        # Ten times the weight should cut the penalty to a tenth. Once it grows threefold, capacity has run out.
+        is_spent = (weight >= NOISE_WEIGHT) & (penalty > 3 * record.penalty) & ~is_coarse
+        record.is_settled = record.is_converged = (is_spent | is_last) & score.isfinite()
+        record.drift = network.unknowns - before
+        population.anchor = population.chart.coordinates(network.unknowns)
+        rise = torch.full_like(weight, 10.0).where(~is_coarse, 1.0)
+    record.log_posterior, record.penalty = score.nan_to_num(-math.inf, -math.inf, -math.inf), penalty / unit
+    record.settled_weight = torch.minimum(record.settled_weight, weight).where(record.is_settled, math.inf)
+    population.ridge = RIDGE * torch.minimum(penalty / rise, likelihood.count) * (last_weight is None)
+    population.physics_weight = torch.minimum(weight * rise, last).where(~record.is_converged, weight)
+    return ~score.isfinite() | (is_last & ~is_stationary & ~is_coarse & (penalty > likelihood.count * unit))
+
+
+def _re_estimate(population: Population, rows: Rows, is_due: Tensor) -> Tensor:
+    """Update noise levels and the smoothness of fields. Returns the largest change in the logarithm of one."""
+    old = population.likelihood
+    if not is_due.any():
+        return torch.full_like(population.damping, math.inf)
+    new = old.refitted(rows.data)
+    population.likelihood = new = type(old)(**{**vars(old), "sd": new.sd.where(is_due[:, None], old.sd)})
+    population.damping = population.damping * (new.signal_to_noise / old.signal_to_noise) ** 2
+    change = (new.sd / old.sd).log().abs().amax(1)
+    if population.priors.fields:
+        network, priors = population.network, population.priors
+        linear, misfit, factor = network.linearise(), new.misfit(rows.data), population.physics_factor
+        elimination = linear.eliminate(misfit.slope, factor, torch.full_like(factor, 1e-4))
+        reduced = elimination.reduce(Rows(misfit.rows, rows.physics * factor[:, None]))[0]
+        slope = population.chart.slope(network.unknowns)
+        population.priors = priors.with_best_smoothness(network.unknowns, elimination.root, reduced, slope)
+        # A field hardly notices a change of a tenth in its smoothness.
+        change = torch.maximum(change, 0.1 * (population.priors.smoothness / priors.smoothness).log().abs().amax(1))
+    return change.where(is_due, math.inf)
