@@ -1,0 +1,1 @@
+"""Generated from proto/coeffit/v1 by `proto/check --write`."""

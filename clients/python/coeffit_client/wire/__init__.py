@@ -1,0 +1,1 @@
+"""Conversion between the package's types and the messages of proto/coeffit/v1."""

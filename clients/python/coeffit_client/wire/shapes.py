@@ -1,0 +1,95 @@
+"""The few types whose message is not a field-for-field copy: protobuf has no unions, pairs or lists with gaps."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from coeffit_client.model.schema import Boundary, Event, FromColumn, FromData, Noise, Time
+from coeffit_client.result import Estimate
+
+Fields = dict[str, Any]
+
+
+class Shape(NamedTuple):
+    """From a value to its message's fields, and from those to what pydantic validates."""
+
+    pack: Callable[[Any], Fields] = dict
+    unpack: Callable[[Fields], Any] = dict
+
+
+def _only(key: str) -> Shape:
+    return Shape(lambda value: {key: value}, lambda fields: fields[key])
+
+
+def _first_given(**choices: Any) -> Any:
+    """The one of two fields that stands for a Python union."""
+    given = [value for value in choices.values() if value]
+    if len(given) > 1:
+        raise ValueError(f"has both {' and '.join(choices)}; give one")
+    return given[0] if given else None
+
+
+def _pack_boundary(boundary: Boundary) -> Fields:
+    return dict(boundary) | ({"at": None, "at_all": True} if boundary.at == "all" else {})
+
+
+def _unpack_boundary(fields: Fields) -> Fields:
+    at = _first_given(at=fields["at"], at_all=fields.pop("at_all") and "all")
+    return fields | {"at": at}
+
+
+def _pack_event(event: Event) -> Fields:
+    return {f"{key}_state" if key in ("add", "set") and isinstance(value, str) else key: value for key, value in event}
+
+
+def _unpack_event(fields: Fields) -> Fields:
+    for key in ("add", "set"):
+        fields[key] = _first_given(**{key: fields[key], f"{key}_state": fields.pop(f"{key}_state")})
+    return fields
+
+
+def _pack_noise(noise: Noise) -> Fields:
+    return dict(noise) | ({"sd": None, "sd_column": noise.sd.column} if isinstance(noise.sd, FromColumn) else {})
+
+
+def _unpack_noise(fields: Fields) -> Fields:
+    column = fields.pop("sd_column")
+    return fields if column is None else fields | {"sd": FromColumn(column=column)}
+
+
+def _pack_estimate(estimate: Estimate) -> Fields:
+    return dict(estimate) | {"seed_estimates": [math.nan if one is None else one for one in estimate.seed_estimates]}
+
+
+def _unpack_estimate(fields: Fields) -> Fields:
+    return fields | {"seed_estimates": [None if math.isnan(one) else one for one in fields["seed_estimates"]]}
+
+
+_PAIR = Shape(lambda pair: {"low": pair[0], "high": pair[1]}, lambda fields: (fields["low"], fields["high"]))
+
+SHAPES = {
+    "Number": _only("value"),
+    "Expression": _only("value"),
+    "Series": _only("values"),
+    "Correlations": _only("values"),
+    "Row": _only("values"),
+    "Template": _only("model"),
+    "Failure": _only("message"),
+    "Extent": _PAIR,
+    "Interval": _PAIR,
+    "Constant": Shape(
+        lambda value: dict(value) if isinstance(value, FromColumn) else {"value": value},
+        lambda fields: fields["value"] if fields["column"] is None else FromColumn(column=fields["column"]),
+    ),
+    "Initial": Shape(
+        lambda value: {"from_data": True} if isinstance(value, FromData) else {"value": value},
+        lambda fields: FromData() if fields["from_data"] else fields["value"],
+    ),
+    "Prior": Shape(unpack=lambda fields: {kind: pair or None for kind, pair in fields.items()}),
+    "Time": Shape(unpack=lambda fields: fields | {"name": fields["name"] or Time().name}),
+    "Boundary": Shape(_pack_boundary, _unpack_boundary),
+    "Event": Shape(_pack_event, _unpack_event),
+    "Noise": Shape(_pack_noise, _unpack_noise),
+    "Estimate": Shape(_pack_estimate, _unpack_estimate),
+}
+"""By the name of the message."""
