@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ Kinds = NDArray[np.int8]
 
 
 class Kind(IntEnum):
-    """Everything from STAMP on is a value, and everything from INTEGER on a number."""
+    """Everything from STAMP on is a value, and everything from PLAIN on a number."""
 
     EMPTY = 0
     MISSING = 1
@@ -21,7 +22,8 @@ class Kind(IntEnum):
     CENSORED = 4
     QUANTITY = 5
     """A number with a unit after it."""
-    INTEGER = 6
+    PLAIN = 6
+    """A number that says nothing about the decimal sign of its file."""
     POINT = 7
     COMMA = 8
     POINT_OR_GROUP = 9
@@ -48,10 +50,10 @@ CLOCK = r"\d+:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[ap]\.?m\.?)?"
 ZONE = r"(?: ?(?:z|(?:utc|gmt)?[-+]\d\d?(?::?\d\d)?|utc|(?-i:[A-Z]{2,3}T)))?"
 
 # Cells are classified by shape, with every digit written as 0: a million cells have a few dozen shapes.
-_DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
+_DIGITS_TO_ZERO = str.maketrans(dict.fromkeys("123456789０１２３４５６７８９", "0"))
 _EXPONENT = r"(?:e[-+]?0+)?"
 _SPELLINGS = {
-    Kind.INTEGER: rf"[-+]?0+{_EXPONENT}",
+    Kind.PLAIN: rf"[-+]?0+{_EXPONENT}",
     Kind.POINT_OR_GROUP: r"[-+]?0{1,3}\.000",
     Kind.COMMA_OR_GROUP: r"[-+]?0{1,3},000",
     Kind.POINT: rf"[-+]?(?:0+\.0*|\.0+){_EXPONENT}",
@@ -83,14 +85,30 @@ def kinds_of(cells: Sequence[str]) -> Kinds:
 
 
 def _kind_of(shape: str) -> Kind:
+    return _spelled_as(shape) if len(shape) <= _LONGEST_VALUE else Kind.TEXT
+
+
+@lru_cache(maxsize=4096)
+def _spelled_as(shape: str) -> Kind:
     if not shape:
         return Kind.EMPTY
     if shape.lower() in MISSING_MARKERS:
         return Kind.MISSING
-    match = _SPELLING.fullmatch(shape) if len(shape) <= _LONGEST_VALUE else None
+    match = _SPELLING.fullmatch(shape)
     return Kind[match.lastgroup] if match and match.lastgroup else Kind.TEXT
+
+
+def count_values(cells: Sequence[str]) -> int:
+    return sum(_kind_of(shape_of(cell.strip())) >= Kind.STAMP for cell in cells)
 
 
 def spell(number: float) -> str:
     """The shortest spelling that reads back as the same number; empty for NaN."""
     return repr(number).removesuffix(".0") if number == number else ""
+
+
+def spell_duration(nanoseconds: int) -> str:
+    """As h:mm:ss, with any fraction of a second."""
+    seconds, fraction = divmod(abs(nanoseconds), 10**9)
+    clock = f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}.{fraction:09}".rstrip("0").rstrip(".")
+    return "-" * (nanoseconds < 0) + clock

@@ -5,9 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from coeffit_client.errors import InputError
+
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
 
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 5_000
+MAX_CELLS = 30_000_000
 QUOTED_CHARACTERS = 60
 
 
@@ -39,3 +44,15 @@ def unnamed(index: int) -> str:
 def quote(text: str) -> str:
     """A piece of a file as messages show it: short, and with no control characters."""
     return repr(text if len(text) <= QUOTED_CHARACTERS else text[:QUOTED_CHARACTERS] + "…")
+
+
+def check_size(where: str, rows: int, columns: int) -> None:
+    for count, limit, what in (
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (rows * columns, MAX_CELLS, "cells"),
+    ):
+        if count > limit:
+            raise InputError.at(
+                where, f"there are more than {limit:,} {what}, which is the limit; split or thin the data"
+            )

@@ -1,0 +1,65 @@
+"""Times of day and durations, written h:mm:ss."""
+
+import re
+
+import numpy as np
+
+from coeffit_client.errors import InputError
+from coeffit_client.tables.stamps import Place, Ticks
+from coeffit_client.tables.table import quote
+
+SECOND = 10**9
+DAY = 86_400 * SECOND
+
+CLOCK_PARTS = re.compile(
+    r"(?P<minus>-)?(?:(?P<days>\d{1,4}) days?,? )?(?P<first>\d{1,6}):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d|60))?"
+    r"(?:[.,](?P<fraction>\d+))?(?: ?(?P<half>[ap])\.?m\.?)?",
+    re.IGNORECASE,
+)
+
+
+def parse_clocks(cells: list[str], spelling: str | None, place: Place, of_day: bool = False) -> Ticks:
+    """Nanoseconds from 0:00:00. With `of_day`, a time in two parts is known to be hours and minutes."""
+    ticks = np.empty(len(cells), np.int64)
+    for row, cell in enumerate(cells):
+        if not (match := CLOCK_PARTS.fullmatch(cell)):
+            raise InputError.at(
+                place(row), f"{quote(cell)} is not a time written as h:mm:ss, as the first is; correct it"
+            )
+        minus, days, first, second, third, fraction, half = match.groups("")
+        leading = int(first) % 12 + 12 * (half in "pP") if half else int(first)
+        if third or half or not _is_minutes(cell, bool(fraction), spelling, of_day, place(row)):
+            seconds = (leading * 60 + int(second)) * 60 + int(third or 0)
+        else:
+            seconds = leading * 60 + int(second)
+        total = int(days or 0) * DAY + seconds * SECOND + int(fraction[:9].ljust(9, "0"))
+        ticks[row] = -total if minus else total
+    return ticks
+
+
+def _is_minutes(cell: str, has_fraction: bool, spelling: str | None, of_day: bool, where: str) -> bool:
+    if spelling is not None:
+        return spelling.startswith("%M")
+    if has_fraction or of_day:
+        return has_fraction
+    raise InputError.at(
+        where,
+        f"{quote(cell)} could be hours and minutes or minutes and seconds; say which with time.format: '%H:%M' or '%M:%S'",
+    )
+
+
+def pass_midnight(ticks: Ticks, place: Place) -> Ticks:
+    """Add a day wherever a log's times of day go from evening to morning."""
+    steps = np.diff(ticks)
+    falls = np.flatnonzero(steps < -DAY // 2)
+    if not len(falls) or ticks.max() >= DAY or ticks.min() < 0:
+        return ticks
+    unwrapped = ticks + DAY * np.cumsum(np.append(0, steps < -DAY // 2))
+    # Durations start from zero, and shuffled ones also rise by more than half a day or fall by less.
+    if ticks[0] == 0 and not ticks[falls + 1].any() or (np.diff(unwrapped) < 0).any():
+        raise InputError.at(
+            place(falls[0] + 1),
+            "the time falls here, by passing midnight or because these are durations out of order; "
+            "add the dates, or give time.format: duration",
+        )
+    return unwrapped

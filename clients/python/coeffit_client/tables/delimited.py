@@ -1,0 +1,91 @@
+"""Text to a grid: choosing the delimiter, and splitting the lines at it.
+
+The standard library splits the lines, because it tells each row's line and how many cells it was written with.
+Both are needed to find a damaged row, and pandas reports neither.
+"""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import replace
+
+from coeffit_client.errors import InputError
+from coeffit_client.tables.aligned import split_aligned, words_of
+from coeffit_client.tables.cells import count_values, shape_of
+from coeffit_client.tables.grid import Grid, pack
+from coeffit_client.tables.table import check_size, quote
+
+DELIMITERS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
+# Lines are sampled evenly, so that the table outweighs what stands around it.
+LINES_SAMPLED = 60
+SAMPLED_CHARACTERS = 400
+
+
+def split_text(text: str, where: str, delimiter: str | None, skip: int) -> Grid:
+    check_size(where, text.count("\n"), 1)
+    lines = text.split("\n")[skip:]
+    delimiter = _named_delimiter(delimiter) if delimiter else _choose_delimiter(lines)
+    rows = enumerate(split_aligned(lines), skip + 1) if delimiter == " " else _records(lines, delimiter, where, skip)
+    return replace(pack(rows, where), delimiter=delimiter, open_ended=bool(lines and lines[-1]))
+
+
+def _named_delimiter(given: str) -> str:
+    names = {name: sign for sign, name in DELIMITERS.items()} | {"\\t": "\t", "spaces": " ", "whitespace": " "}
+    delimiter = names.get(given.lower(), given)
+    if len(delimiter) != 1 or delimiter in '"\r\n\0':
+        choices = ", ".join(DELIMITERS.values())
+        raise InputError.at(
+            "read.delimiter", f"{quote(given)} cannot separate cells; give one sign, or one of {choices}"
+        )
+    return delimiter
+
+
+def _choose_delimiter(lines: list[str]) -> str:
+    """The sign that splits the lines into values.
+
+    Tabs, semicolons and bars never stand inside a number, so each wins if it splits a fair share of the lines.
+    Commas and spaces do, so the one that yields more values wins.
+    """
+    written = list(filter(None, lines))
+    sample = [shape_of(line[:SAMPLED_CHARACTERS]) for line in written[:: len(written) // LINES_SAMPLED + 1]]
+    signs = [sign for sign in DELIMITERS if any(sign in line for line in sample)]
+    values = {sign: {line: _values_in(line, sign) for line in set(sample)} for sign in signs}
+    for least in (2, 1):
+        split = {sign: [values[sign][line] for line in sample if values[sign][line] >= least] for sign in signs}
+        most = max(map(len, split.values()), default=0)
+        for sign in signs:
+            if sign not in ", " and 2 * len(split[sign]) >= most > 0:
+                return " " if sign == "\t" and _tabs_are_padding(sample) else sign
+        if most:
+            return max(signs, key=lambda sign: (len(split[sign]) * (sign == ",") * 2 >= most, sum(split[sign])))
+    return ","
+
+
+def _values_in(line: str, sign: str) -> int:
+    cells = words_of(line) if sign == " " else next(csv.reader([line], delimiter=sign, skipinitialspace=True))
+    if sign == "," and any(count_values(cell.split()) > 1 > count_values([cell]) for cell in cells):
+        return 0
+    return count_values(cells) if len(cells) > 1 else 0
+
+
+def _tabs_are_padding(sample: list[str]) -> bool:
+    """Whether tabs line columns up on the screen: rows have the same number of values, but not of tabs."""
+    rows = [line for line in sample if 1 < count_values(words := words_of(line)) == len(words)]
+    return len({len(words_of(row)) for row in rows}) == 1 < len({row.strip().count("\t") for row in rows})
+
+
+def _records(lines: list[str], delimiter: str, where: str, skip: int) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    done = 0
+    try:
+        for cells in reader:
+            # A quoted cell may hold a line end, but one that swallows rows of values began with a stray quote.
+            if reader.line_num > done + 1:
+                inner = (line for cell in cells for line in cell.split("\n")[1:])
+                if any(delimiter in line and count_values(line.strip('"').split(delimiter)) for line in inner):
+                    raise csv.Error("a quotation mark opens a cell that runs on into the next rows")
+            yield skip + done + 1, cells
+            done = reader.line_num
+    except csv.Error as error:
+        raise InputError.at(
+            f"{where}, line {skip + done + 1}", f"{error}; correct the line or, above the table, pass it with read.skip"
+        ) from None

@@ -1,0 +1,72 @@
+"""Telling a table's names from the titles above them and the units below."""
+
+import re
+
+import numpy as np
+
+from coeffit_client.tables.cells import Kind
+from coeffit_client.tables.roles import Roles
+from coeffit_client.tables.table import Rows
+
+# How far above the data the names may stand, in rows that are not empty.
+ROWS_SEARCHED = 12
+
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[-–—1%‰]|°.*|(?i:deg.*|units?:?|a\.?u\.?|counts?|volts?|amps?|met(?:er|re)s?|celsius|kelvin|ppm|rpm|rad)"
+    r"|[pnuµμmcdhkMG]?(?:[mgsVAWJKNLlMC]|Pa|Hz|mol|bar|Ω|[oO]hm)[23²³]?|\S{1,6}/\S{1,8}"
+)
+_TIME_UNIT = re.compile(
+    r"[(\[]?(?:[mµμun]?s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?|d|days?|years?|TS|UTC|(?i:[ymdhs]+(?:[-/.: ][ymdhs]+)+))[)\]]?"
+)
+_TIME_NAME = re.compile(r"(?:t|time|timestamp|date|datetime|zeit)(?:[ _/(\[].{0,10})?", re.IGNORECASE)
+
+
+def find_header(roles: Roles, above: Rows) -> int | None:
+    """The row of names, among the rows between a table and whatever comes before it."""
+    wide = [row for row in above[-ROWS_SEARCHED:].tolist() if _is_wide(roles, row)]
+    if len(wide) > 1 and roles.comment[wide[-1]] and not roles.comment[wide[-2]]:
+        wide.pop()
+    while len(wide) > 1 and _belongs_under(roles, wide[-1], wide[-2]):
+        wide.pop()
+    return wide[-1] if wide else None
+
+
+def names_in(roles: Roles, row: int, width: int) -> list[str]:
+    """A header's names, without the mark of a comment before them or the empty cells after them."""
+    grid = roles.grid
+    names = [" ".join(cell.split()) for cell in grid.cells[row].tolist()]
+    while names and not names[-1]:
+        names.pop()
+    if grid.delimiter == " " and len(names) > width and (not names[0].strip("#%/") or names[0].endswith(":")):
+        return names[1:]
+    if roles.comment[row]:
+        names[0] = names[0].lstrip("#%/ ") or names[0]
+    return names
+
+
+def _is_wide(roles: Roles, row: int) -> bool:
+    """Whether a row has a cell over at least half of the measured columns, and is not a line of dashes."""
+    kinds = roles.grid.kinds[row]
+    covered = np.count_nonzero(kinds[roles.measured])
+    return bool(
+        covered >= max(roles.full, len(roles.measured) / 2)
+        and Kind.TEXT in kinds
+        and any(map(str.isalnum, "".join(roles.grid.cells[row].tolist())))
+    )
+
+
+def _belongs_under(roles: Roles, row: int, upper: int) -> bool:
+    """Whether a row holds units, types or readings under the names in the row `upper`."""
+    grid = roles.grid
+    set_apart = not roles.written[upper:row].all() and roles.written[row + 1]
+    if set_apart or roles.comment[upper] > roles.comment[row] or _TIME_NAME.fullmatch(grid.cells[row, roles.key]):
+        return False
+    cells, upper_cells = ([cell for cell in grid.cells[at, roles.measured].tolist() if cell] for at in (row, upper))
+    if _TIME_UNIT.fullmatch(grid.cells[row, roles.key]) or 2 * sum(map(bool, map(_UNIT.fullmatch, cells))) > len(cells):
+        return True
+    # Otherwise the upper row must name every column, and be the better header of the two.
+    if roles.values[upper] or len(set(upper_cells)) < len(roles.measured):
+        return False
+    return bool(
+        roles.values[row] or len(set(cells)) < len(upper_cells) or _TIME_NAME.fullmatch(grid.cells[upper, roles.key])
+    )

@@ -1,0 +1,97 @@
+"""What each row and column of a grid does: which columns hold the measurements, and which rows are data."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coeffit_client.tables.cells import Kind
+from coeffit_client.tables.grid import Grid
+from coeffit_client.tables.table import Rows
+
+Mask = NDArray[np.bool_]
+
+ROWS_SAMPLED = 500
+# The fewest consecutive rows of values that count as a table beside another one.
+SMALLEST_TABLE = 3
+ROWS_TO_FIND_KEY = 4
+
+# `#N/A` and `#DIV/0!` are a spreadsheet's errors, not comments.
+_COMMENT = re.compile(r"(?!#[A-Z/0]+[!?]$)(?:#|//|%)")
+_NUMBERED_LABEL = re.compile(r"#\d+")
+
+
+@dataclass(frozen=True, eq=False)
+class Roles:
+    grid: Grid
+    measured: Rows
+    """The columns in which most typical rows have a value."""
+    key: int
+    """The measured column that orders the rows: as a rule the time."""
+    values: NDArray[np.intp]
+    """For each row, the number of values in the measured columns."""
+    written: Mask
+    """Rows that are not empty."""
+    comment: Mask
+    data: Mask
+    """Rows with values, and no text in the key column."""
+
+    @property
+    def full(self) -> int:
+        """The fewest values in a row that can only be a row of readings."""
+        return min(2, len(self.measured))
+
+    def key_at(self, row: int) -> float:
+        return _number(self.grid.cells[row, self.key])
+
+
+def assign_roles(grid: Grid, first_table: bool) -> Roles | None:
+    """Learn the columns from the commonest kind of row, or from the first table. None if nothing is a value."""
+    is_value, is_text = grid.kinds >= Kind.STAMP, grid.kinds == Kind.TEXT
+    comment, numbered = np.zeros((2, len(is_text)), dtype=np.bool_)
+    for row in np.flatnonzero(is_text[:, 0]).tolist():
+        if _COMMENT.match(cell := grid.cells[row, 0]):
+            (numbered if _NUMBERED_LABEL.fullmatch(cell) else comment)[row] = True
+    counts = is_value.sum(axis=1) * ~comment
+    if not counts.any():
+        return None
+    typical = _typical_rows(is_text, counts, first_table)
+    filled = is_value[typical].sum(axis=0)
+    measured = np.flatnonzero(2 * filled >= filled.max())
+    if measured[0] == 0:
+        comment |= numbered
+    key = next((column for column in measured if _rises(grid, typical[:ROWS_TO_FIND_KEY], column)), measured[0])
+    values = is_value[:, measured].sum(axis=1)
+    written = (grid.kinds > Kind.MISSING).any(axis=1)
+    return Roles(grid, measured, int(key), values, written, comment, (values > 0) & ~is_text[:, key] & ~comment)
+
+
+def _typical_rows(is_text: Mask, counts: NDArray[np.intp], first_table: bool) -> Rows:
+    """A sample of the rows with text in the same columns that, together, hold the most values."""
+    rows = np.flatnonzero(counts >= min(2, counts.max()))
+    if first_table:
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1)[:ROWS_SAMPLED] + 1)
+        rows = next((run for run in runs if len(run) >= SMALLEST_TABLE), rows)
+    rows = rows[:: len(rows) // ROWS_SAMPLED + 1]
+    patterns = [pattern.tobytes() for pattern in is_text[rows]]
+    weights: Counter[bytes] = Counter()
+    for pattern, count in zip(patterns, counts[rows].tolist(), strict=True):
+        weights[pattern] += count
+    commonest = weights.most_common(1)[0][0]
+    return rows[[pattern == commonest for pattern in patterns]]
+
+
+def _rises(grid: Grid, rows: Rows, column: int) -> bool:
+    numbers = [_number(cell) for cell in grid.cells[rows, column]]
+    return bool(grid.kinds[rows[0], column] == Kind.STAMP) or (numbers == sorted(numbers) and numbers[0] < numbers[-1])
+
+
+def _number(cell: str) -> float:
+    """Good enough to tell the order of two cells."""
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return math.nan

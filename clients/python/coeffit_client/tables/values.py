@@ -1,0 +1,157 @@
+"""Cells to numbers: decimal signs, thousands, units and limits."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coeffit_client.tables.cells import Kind, Kinds, kinds_of, spell
+from coeffit_client.tables.grid import Cells
+from coeffit_client.tables.table import Column, Floats, Rows, quote
+
+# A column with more distinct numbers than this holds measurements, not labels.
+MAX_LABELS = 20_000
+
+_SIGN_SHOWN = {Kind.POINT: ".", Kind.GROUPED_POINT: ".", Kind.COMMA: ",", Kind.GROUPED_COMMA: ","}
+_SIGN_IN_DOUBT = {Kind.POINT_OR_GROUP: ".", Kind.COMMA_OR_GROUP: ","}
+_AS_WRITTEN = {Kind.PLAIN, Kind.POINT, Kind.POINT_OR_GROUP}
+_WITH_SEPARATORS = {Kind.COMMA, Kind.COMMA_OR_GROUP, Kind.GROUPED_POINT, Kind.GROUPED_COMMA}
+_SWITCH = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
+_UNDRESS = str.maketrans("−–dD", "--ee", "<=≤'’ \t\u00a0\u2009\u202f")
+_QUANTITY = re.compile(r"(.*\d)\s?(.*)", re.DOTALL)
+
+
+def make_columns(
+    raw: Sequence[tuple[str, Cells, Kinds]], decimal: str | None, missing: Sequence[str], commas_likely: bool = False
+) -> tuple[list[Column], list[str]]:
+    """Columns from (name, cells, kinds), which are changed in place, and notes on how they were read.
+
+    A cell such as 1,234 follows the other numbers in its column, or else in the table. If they do not settle it,
+    it stays text, to be refused if the column is used.
+    """
+    readers = [_ColumnReader(name, cells, kinds, missing) for name, cells, kinds in raw]
+    shown = set[str]().union(*(reader.signs for reader in readers))
+    columns = [reader.read(decimal or reader.choose_sign(shown, commas_likely)) for reader in readers]
+    notes = ["The decimal sign is a comma."] if (decimal or "".join(shown)) == "," else []
+    return columns, notes + [note for reader in readers for note in reader.notes]
+
+
+def is_marked(numbers: Floats, missing: Sequence[str]) -> NDArray[np.bool_]:
+    """Which of the numbers `read.missing` lists, however they are spelled."""
+    spelled = [marker.strip().replace(",", ".") for marker in missing]
+    codes = [float(marker) for marker, kind in zip(spelled, kinds_of(spelled), strict=True) if kind in _AS_WRITTEN]
+    return np.isin(numbers, codes)
+
+
+def marked_note(name: str, count: int) -> list[str]:
+    return [f"In {quote(name)}, the cells that match read.missing ({count}) were taken as empty."] if count else []
+
+
+class _ColumnReader:
+    def __init__(self, name: str, cells: Cells, kinds: Kinds, missing: Sequence[str]) -> None:
+        self.name, self.cells, self.kinds, self.missing = name, cells, kinds, missing
+        self.notes: list[str] = []
+        self.present = self._kinds_present()
+        self.censored = kinds == Kind.CENSORED
+        self.labels: tuple[str, ...] = ()
+        if Kind.QUANTITY in self.present:
+            self._strip_unit()
+        if self.present & {Kind.DRESSED, Kind.CENSORED}:
+            rows = np.flatnonzero(self.censored | (kinds == Kind.DRESSED))
+            self._respell(rows, [cell.translate(_UNDRESS) for cell in cells[rows].tolist()])
+        self.signs = {sign for kind, sign in _SIGN_SHOWN.items() if kind in self.present}
+        for kind in self.present & _SIGN_IN_DOUBT.keys():
+            # No group of thousands begins with 0.
+            if np.strings.startswith(np.strings.lstrip(cells[kinds == kind], "+-"), "0").any():
+                self.signs.add(_SIGN_IN_DOUBT[kind])
+
+    def choose_sign(self, shown: set[str], commas_likely: bool) -> str | None:
+        """The decimal sign of this column, given those that the table's numbers show."""
+        if self.signs:
+            return "".join(self.signs) if len(self.signs) == 1 else None
+        in_doubt = {_SIGN_IN_DOUBT[kind] for kind in self.present & _SIGN_IN_DOUBT.keys()}
+        if in_doubt == {"."} and ("." in shown or not (shown or commas_likely)):
+            return "."
+        # Another column's sign makes these groups of thousands only if they stand beside smaller whole numbers.
+        if len(shown) == 1 and (in_doubt == shown or (len(in_doubt) == 1 and Kind.PLAIN in self.present)):
+            return "".join(shown)
+        return None
+
+    def read(self, decimal: str | None) -> Column:
+        cells, kinds = self.cells, self.kinds
+        numbers = np.full(len(cells), np.nan)
+        for kind in self.present:
+            sign = _SIGN_SHOWN.get(kind, decimal)
+            if kind not in _AS_WRITTEN | _WITH_SEPARATORS or (kind in _SIGN_IN_DOUBT and sign is None):
+                continue
+            rows = kinds == kind
+            if kind in _WITH_SEPARATORS or (kind in _SIGN_IN_DOUBT and sign == ","):
+                cells[rows] = np.strings.replace(
+                    np.strings.replace(cells[rows], "," if sign == "." else ".", ""), ",", "."
+                )
+            if kind in _SIGN_IN_DOUBT and sign != _SIGN_IN_DOUBT[kind]:
+                self.notes.append(f"In {quote(self.name)}, {_SIGN_IN_DOUBT[kind]!r} separates thousands.")
+            with np.errstate(over="ignore", under="ignore"):
+                numbers[rows] = cells[rows].astype(np.float64)
+        if self.censored.any():
+            cells[self.censored] = np.strings.add("<", cells[self.censored])
+        numbers[self.censored | np.isinf(numbers)] = np.nan
+        if self.missing:
+            self._blank_marked(numbers)
+        has_text = (np.isnan(numbers) & (kinds > Kind.MISSING)).any()
+        if has_text:
+            self._read_switch(numbers)
+        keep = has_text or _spelling_matters(cells, numbers)
+        return Column(self.name, numbers, self.labels or (_shared_strings(cells) if keep else ()))
+
+    def _kinds_present(self) -> set[Kind]:
+        return set(map(Kind, np.flatnonzero(np.bincount(self.kinds)).tolist()))
+
+    def _respell(self, rows: Rows, cells: list[str]) -> None:
+        self.cells[rows], self.kinds[rows] = cells, kinds_of(cells)
+        self.present = self._kinds_present()
+
+    def _strip_unit(self) -> None:
+        """Read `20.5 °C` as 20.5, if every number in the column has the same unit."""
+        rows = np.flatnonzero(self.kinds == Kind.QUANTITY)
+        parts = [match for cell in self.cells[rows].tolist() if (match := _QUANTITY.fullmatch(cell))]
+        units = {match[2] for match in parts}
+        if len(units) == 1 and max(self.present) == Kind.QUANTITY:
+            self.labels = _shared_strings(self.cells)
+            self.notes.append(
+                f"In {quote(self.name)}, the unit {quote(units.pop())} after each number was passed over."
+            )
+            self._respell(rows, [match[1] for match in parts])
+
+    def _blank_marked(self, numbers: Floats) -> None:
+        marked = is_marked(numbers, self.missing)
+        markers = {marker.strip().casefold() for marker in self.missing}
+        texts = np.flatnonzero(np.isnan(numbers) & (self.kinds != Kind.EMPTY))
+        marked[texts] = [cell.casefold() in markers for cell in self.cells[texts].tolist()]
+        self.cells[marked], self.kinds[marked], numbers[marked] = "", Kind.EMPTY, np.nan
+        self.notes += marked_note(self.name, int(marked.sum()))
+
+    def _read_switch(self, numbers: Floats) -> None:
+        """Read a column of TRUE and FALSE, or of ON and OFF, as 1 and 0."""
+        rows = np.flatnonzero(self.kinds > Kind.MISSING)
+        if self.cells[rows[0]].lower() in _SWITCH:
+            states = [_SWITCH.get(cell.lower()) for cell in self.cells[rows].tolist()]
+            if None not in states:
+                numbers[rows] = states
+                self.notes.append(f"In {quote(self.name)}, true and on count as 1, false and off as 0.")
+
+
+def _spelling_matters(cells: Cells, numbers: Floats) -> bool:
+    """Whether the numbers could be labels that their shortest spelling would change or merge, as 007 or 1.10."""
+    distinct = len(np.unique(numbers))
+    if distinct > min(MAX_LABELS, len(numbers) / 2):
+        return False
+    spellings = dict(zip(cells, numbers.tolist(), strict=True))
+    return any(cell != spell(number) for cell, number in spellings.items())
+
+
+def _shared_strings(cells: Cells) -> tuple[str, ...]:
+    """Equal cells share one string, which keeps a long column of labels small."""
+    seen: dict[str, str] = {}
+    return tuple(seen.setdefault(cell, cell) for cell in cells)

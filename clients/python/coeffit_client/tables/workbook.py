@@ -1,0 +1,94 @@
+"""Workbooks: choosing the sheet, and turning it into a grid."""
+
+import io
+import re
+import zipfile
+import zlib
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from coeffit_client.errors import InputError
+from coeffit_client.model.schema import Read
+from coeffit_client.tables.cells import Kind, spell, spell_duration
+from coeffit_client.tables.extract import extract_table
+from coeffit_client.tables.grid import Grid, pack
+from coeffit_client.tables.roles import SMALLEST_TABLE
+from coeffit_client.tables.table import Table, check_size, quote
+
+MAX_UNPACKED_BYTES = 256 * 2**20
+
+_FILLED_CELL = re.compile(rb'<(?:\w{1,9}:)?c [^<>]{0,80}?\br="([A-Z]{1,7})(\d{1,12})"[^<>/]{0,200}>')
+
+
+def read_workbook(data: bytes, read: Read, name: str) -> Table:
+    try:
+        if zipfile.is_zipfile(io.BytesIO(data)):
+            _check_archive(data, name)
+        with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
+            sheets = _sheets_to_search(workbook, read.sheet, name)
+            grids = {sheet: _grid_of(workbook.get_sheet_by_name(sheet), read.skip or 0, name) for sheet in sheets}
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+        raise InputError.at(name, f"this is not a workbook that can be read ({error}); save it again as xlsx") from None
+    sheet = _choose_sheet(grids, name)
+    table = extract_table(grids[sheet], read, name, f"sheet {quote(sheet)}")
+    if others := [quote(other) for other in workbook.sheet_names if other != sheet]:
+        return replace(table, notes=(*table.notes, f"Other sheets were passed over: {', '.join(others)}."))
+    return table
+
+
+def _check_archive(data: bytes, name: str) -> None:
+    """Refuse what would not fit in memory: a sheet is loaded as a full rectangle, out to its farthest cell."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+            limit = MAX_UNPACKED_BYTES // 2**20
+            raise InputError.at(name, f"the workbook unpacks to more than the limit of {limit} MiB; save it as CSV")
+        for member in archive.infolist():
+            rows, letters = 0, {b""}
+            for cell in _FILLED_CELL.finditer(archive.read(member)):
+                letters.add(cell[1])
+                rows = max(rows, int(cell[2]))
+            columns = max(sum((sign - ord("@")) * 26**at for at, sign in enumerate(word[::-1])) for word in letters)
+            check_size(name, rows, columns)
+
+
+def _sheets_to_search(workbook: CalamineWorkbook, wanted: str | None, name: str) -> list[str]:
+    sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    if wanted is None:
+        found = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    else:
+        found = [sheet.name for sheet in sheets if sheet.name.strip().casefold() == wanted.strip().casefold()]
+    if not found:
+        names = ", ".join(quote(sheet.name) for sheet in sheets)
+        raise InputError.at("read.sheet", f"give the name of one of the sheets of {name}: {names}")
+    return found
+
+
+def _choose_sheet(grids: dict[str, Grid], name: str) -> str:
+    values = {sheet: (grid.kinds >= Kind.STAMP).sum(axis=1) for sheet, grid in grids.items()}
+    tables = [sheet for sheet, counts in values.items() if np.count_nonzero(counts > 1) >= SMALLEST_TABLE]
+    if len(tables) > 1:
+        names = ", ".join(map(quote, tables))
+        raise InputError.at(name, f"{len(tables)} sheets hold a table: {names}; choose one with read.sheet")
+    return tables[0] if tables else max(values, key=lambda sheet: values[sheet].sum())
+
+
+def _grid_of(sheet: CalamineSheet, skip: int, name: str) -> Grid:
+    top, _ = sheet.start or (0, 0)
+    first = max(top, skip)
+    rows = sheet.to_python(skip_empty_area=True)[first - top :]
+    grid = pack(enumerate(([_text_of(cell) for cell in row] for row in rows), first + 1), name)
+    if rows:
+        # A cell that is stored as a number says nothing about how numbers stored as text are spelled.
+        grid.kinds[np.array([[type(cell) is float for cell in row] for row in rows]) & (grid.kinds > Kind.PLAIN)] = (
+            Kind.PLAIN
+        )
+    return grid
+
+
+def _text_of(cell: object) -> str:
+    if isinstance(cell, float):
+        return spell(cell)
+    return spell_duration(cell // timedelta(microseconds=1) * 1000) if isinstance(cell, timedelta) else str(cell)
