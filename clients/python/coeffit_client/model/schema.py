@@ -1,126 +1,246 @@
-"""A model as its author wrote it: the keys of a model file, with expressions still as text."""
+"""A model as its author wrote it: the keys of a model file, with expressions still as text.
 
-from typing import Literal
+Shorthands are written out as the keys are read. Checks that need a second key are left to `resolve`.
+"""
 
-from pydantic import BaseModel, ConfigDict
+# ruff: noqa: RUF012  (pydantic copies a mutable default for each instance)
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_serializer, model_validator
+
+from coeffit_client.model.forms import (
+    MAPPING_OR_SCALAR,
+    AsMapping,
+    AsScalar,
+    Entries,
+    Lower,
+    Name,
+    Names,
+    Number,
+    OneOrMore,
+    Positive,
+    Section,
+    Text,
+    Upper,
+    names_as_keys,
+)
+from coeffit_client.model.limits import MAX_FIELDS, MAX_PARAMETERS, MAX_POINTS, MAX_STATES
 
 NoiseKind = Literal["normal", "lognormal", "student", "poisson"]
 Geometry = Literal["slab", "cylinder", "sphere"]
 Between = Literal["linear", "hold"]
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
-
-
 class FromColumn(Section):
-    column: str
+    column: Name
 
 
 class Prior(Section):
-    normal: tuple[float, float] | None = None
-    lognormal: tuple[float, float] | None = None
+    normal: tuple[Number, Positive] | None = None
+    lognormal: tuple[Positive, Positive] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_kind(self) -> Self:
+        if (self.normal is None) == (self.lognormal is None):
+            raise ValueError("give one of `normal: [mean, sd]` and `lognormal: [median, sd_of_log]`.")
+        return self
 
 
-class Parameter(Section):
-    guess: float | None = None
-    min: float | None = None
-    max: float | None = None
+class Bounded(Section):
+    guess: Number | None = None
+    min: Lower = None
+    max: Upper = None
+
+    @model_validator(mode="after")
+    def _is_ordered(self) -> Self:
+        if self.min is not None and self.max is not None and self.min >= self.max:
+            raise ValueError(f"min ({self.min:g}) must be below max ({self.max:g}). A known value is a constant.")
+        if self.guess is not None and self.min is not None and self.guess < self.min:
+            raise ValueError(f"the guess ({self.guess:g}) is below min ({self.min:g}). Change one of them.")
+        if self.guess is not None and self.max is not None and self.guess > self.max:
+            raise ValueError(f"the guess ({self.guess:g}) is above max ({self.max:g}). Change one of them.")
+        return self
+
+
+class Parameter(Bounded):
     per_experiment: bool = False
     prior: Prior | None = None
 
+    @model_validator(mode="after")
+    def _has_room_for_its_prior(self) -> Self:
+        if self.prior and self.prior.lognormal and self.max is not None and self.max <= 0:
+            raise ValueError("a lognormal prior holds only positive values, which max rules out.")
+        return self
 
-class UnknownField(Section):
-    of: tuple[str, ...]
-    guess: float | None = None
-    min: float | None = None
-    max: float | None = None
+
+class UnknownField(Bounded):
+    of: Annotated[Names, Field(min_length=1, max_length=4)]
 
 
 class KnownFunction(Section):
-    x: tuple[float, ...]
-    y: tuple[float, ...]
+    x: tuple[Number, ...] = Field(min_length=2, max_length=MAX_POINTS)
+    y: tuple[Number, ...] = Field(max_length=MAX_POINTS)
+
+    @model_validator(mode="after")
+    def _is_a_function(self) -> Self:
+        if len(self.x) != len(self.y):
+            raise ValueError(f"x has {len(self.x)} values and y has {len(self.y)}. Give one y for each x.")
+        if len(set(self.x)) < len(self.x):
+            raise ValueError("a value of x is listed twice. Give one y for each x.")
+        return self
 
 
 class Time(Section):
-    name: str = "t"
-    column: str | None = None
-    start: float | None = None
-    end: float | None = None
+    name: Name = "t"
+    column: Name | None = None
+    start: Number | None = None
+    end: Number | None = None
     unit: Literal["s", "min", "h", "day"] | None = None
-    format: str | None = None
-    zone: str | None = None
+    format: Name | None = None
+    zone: Name | None = None
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if self.start is not None and self.end is not None and self.start >= self.end:
+            raise ValueError(f"start ({self.start:g}) must be before end ({self.end:g}).")
+        return self
 
 
 class FromData(Section):
     """`{from: data}` in a model file."""
 
+    @classmethod
+    def written_out(cls, value: Any) -> Any:
+        if value and value != {"from": "data"}:
+            raise ValueError("write an expression, or {from: data}.")
+        return {}
+
+    @model_serializer
+    def _as_written(self) -> dict[str, str]:
+        return {"from": "data"}
+
 
 class Boundary(Section):
-    at: dict[str, float] | Literal["all"] | None = None
-    holds: str | None = None
-    periodic: str | None = None
+    at: Annotated[AsMapping[Entries[Number]] | AsScalar[Literal["all"]], MAPPING_OR_SCALAR] | None = None
+    holds: Text | None = None
+    periodic: Name | None = None
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if (self.at is not None, self.holds is not None) != (self.periodic is None,) * 2:
+            raise ValueError("write {at: {x: 0}, holds: left = right}, or {periodic: x}.")
+        return self
 
 
 class Input(Section):
-    column: str | None = None
+    column: Name | None = None
     between: Between | None = None
+
+    @classmethod
+    def written_out(cls, value: Any) -> Any:
+        return {"column": value} if isinstance(value, str) else value
+
+
+Changes = Annotated[AsMapping[Entries[Text]] | AsScalar[Name], MAPPING_OR_SCALAR]
 
 
 class Event(Section):
-    at: tuple[float, ...] = ()
-    column: str | None = None
-    add: dict[str, str] | str | None = None
-    set: dict[str, str] | str | None = None
+    at: Annotated[OneOrMore[Number], Field(max_length=MAX_POINTS)] = ()
+    column: Name | None = None
+    add: Changes | None = None
+    set: Changes | None = None
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if bool(self.at) == (self.column is not None):
+            raise ValueError("say when it happens, with one of `at` and `column`.")
+        if not (self.add or self.set):
+            raise ValueError("say what happens, with `add` or `set`.")
+        if self.at and (isinstance(self.add, str) or isinstance(self.set, str)):
+            raise ValueError("with `at`, give the amount too, as in `add: {state: 100}`.")
+        return self
 
 
 class Noise(Section):
     kind: NoiseKind | None = None
-    sd: float | FromColumn | None = None
+    sd: Annotated[AsScalar[Positive] | AsMapping[FromColumn], MAPPING_OR_SCALAR] | None = None
     pooled: bool | None = None
-    limit: float | None = None
-    df: float | None = None
+    limit: Number | None = None
+    df: Positive | None = None
+
+    @classmethod
+    def written_out(cls, value: Any) -> Any:
+        return {"kind": value} if isinstance(value, str) else value
 
 
 class Observe(Section):
-    of: str
-    at: dict[str, float] = {}
+    of: Text
+    at: Entries[Number] = {}
     noise: Noise | None = None
+    optional: bool = False
+
+    @classmethod
+    def written_out(cls, value: Any) -> Any:
+        return {"of": value} if isinstance(value, str) else value
 
 
 class Experiments(Section):
-    by: str
+    by: Name
 
 
 class Read(Section):
-    delimiter: str | None = None
+    delimiter: Name | None = None
     decimal: Literal[".", ","] | None = None
-    skip: int | None = None
-    columns: tuple[str, ...] = ()
-    missing: tuple[str, ...] = ()
-    encoding: str | None = None
-    sheet: str | None = None
+    skip: int | None = Field(default=None, ge=0, lt=2**31)
+    columns: OneOrMore[Name] = Field(default=(), max_length=MAX_POINTS)
+    missing: OneOrMore[Text] = Field(default=(), max_length=MAX_STATES)
+    encoding: Name | None = None
+    sheet: Name | None = None
 
 
 class Model(Section):
-    description: str = ""
-    states: tuple[str, ...]
-    equations: tuple[str, ...]
-    define: dict[str, str] = {}
-    constants: dict[str, float | FromColumn] = {}
-    parameters: dict[str, Parameter] = {}
-    fields: dict[str, UnknownField] = {}
-    tables: dict[str, KnownFunction] = {}
-    derived: dict[str, str] = {}
+    description: Text = ""
+    states: Annotated[Names, Field(min_length=1, max_length=MAX_STATES)]
+    equations: Annotated[OneOrMore[Text], Field(max_length=MAX_STATES)]
+    define: Entries[Text] = {}
+    constants: Entries[Annotated[AsScalar[Number] | AsMapping[FromColumn], MAPPING_OR_SCALAR]] = {}
+    parameters: Annotated[dict[Name, Parameter], Field(max_length=MAX_PARAMETERS), names_as_keys] = {}
+    fields: Annotated[dict[Name, UnknownField], Field(max_length=MAX_FIELDS)] = {}
+    tables: Annotated[dict[Name, KnownFunction], Field(max_length=MAX_STATES)] = {}
+    derived: Entries[Text] = {}
     time: Time = Time()
-    space: dict[str, tuple[float, float]] = {}
+    space: Annotated[dict[Name, tuple[Number, Number]], Field(max_length=3)] = {}
     geometry: Geometry | None = None
-    initial: dict[str, str | FromData] = {}
-    boundary: tuple[Boundary, ...] = ()
-    inputs: dict[str, Input] = {}
-    events: tuple[Event, ...] = ()
-    observe: dict[str, Observe] = {}
+    initial: Entries[Annotated[AsScalar[Text] | AsMapping[FromData], MAPPING_OR_SCALAR]] = {}
+    boundary: Annotated[OneOrMore[Boundary], Field(max_length=MAX_STATES * 6)] = ()
+    inputs: Annotated[Entries[Input], names_as_keys] = {}
+    events: Annotated[OneOrMore[Event], Field(max_length=MAX_POINTS)] = ()
+    observe: Entries[Observe] = {}
     noise: Noise = Noise()
     experiments: Experiments | None = None
-    rows: str | None = None
+    rows: Text | None = None
     read: Read = Read()
+
+    @classmethod
+    def written_out(cls, value: Any) -> Any:
+        """With one coordinate, `at: 10` stands for `at: {x: 10}`."""
+        space = value.get("space") if isinstance(value, Mapping) else None
+        if not isinstance(space, Mapping) or len(space) != 1:
+            return value
+
+        def placed(entry: Any) -> Any:
+            at = entry.get("at") if isinstance(entry, Mapping) else None
+            return (
+                {**entry, "at": dict.fromkeys(space, at)}
+                if isinstance(at, str | int | float) and at != "all"
+                else entry
+            )
+
+        observe, boundary = value.get("observe"), value.get("boundary")
+        return {
+            **value,
+            "observe": {key: placed(o) for key, o in observe.items()} if isinstance(observe, Mapping) else observe,
+            "boundary": list(map(placed, boundary)) if isinstance(boundary, list | tuple) else placed(boundary),
+        }

@@ -46,6 +46,8 @@ class Observation:
     expression: Expression
     at: Mapping[str, float]
     noise: NoiseModel
+    is_optional: bool = False
+    """Whether the data may lack its column."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,20 @@ class Change:
 @dataclass(frozen=True)
 class Event:
     time: float
+    changes: tuple[Change, ...]
+
+
+AMOUNT = Symbol("<amount>")
+"""Stands for the cell in a `ListedEvent`. No declared name can equal it."""
+
+
+@dataclass(frozen=True)
+class ListedEvent:
+    """An event at each row that has an amount in a column. Binding turns it into plain events."""
+
+    column: str
+    is_added: bool
+    """Whether each change's value is added to its target, or replaces it."""
     changes: tuple[Change, ...]
 
 
@@ -82,3 +98,4 @@ class System:
     events: tuple[Event, ...]
     """Those at times given in the model."""
     derived: Mapping[str, Expression]
+    listed_events: tuple[ListedEvent, ...] = ()

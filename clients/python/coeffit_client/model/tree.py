@@ -43,10 +43,12 @@ class Call:
     arguments: tuple["Expression", ...]
     size: int = field(init=False, compare=False, repr=False)
     """The number of nodes, were the tree written out in full."""
+    depth: int = field(init=False, compare=False, repr=False)
     _hash: int = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", 1 + sum(a.size if isinstance(a, Call) else 1 for a in self.arguments))
+        object.__setattr__(self, "depth", 1 + max(a.depth if isinstance(a, Call) else 0 for a in self.arguments))
         object.__setattr__(self, "_hash", hash((self.function, self.arguments)))
 
     def __hash__(self) -> int:

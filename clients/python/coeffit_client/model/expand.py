@@ -1,0 +1,259 @@
+"""Syntax trees to expressions: shorthands and constants written in, derivatives multiplied out."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from coeffit_client.model.calculus import FUNCTIONS, ONE, ZERO, add, call, mul
+from coeffit_client.model.grammar import ExpressionError, Node
+from coeffit_client.model.limits import MAX_DEPTH, MAX_TIME_ORDER
+from coeffit_client.model.scope import Scope, Value, at_key, require_finite
+from coeffit_client.model.tree import Expression, Number, Symbol
+from coeffit_client.model.wording import counted, suggestion
+
+_OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "^": "pow"}
+_ELEMENTARY = FUNCTIONS.keys() - {*_OPERATORS.values(), "neg", "min", "max", "where"}
+# The fewest and the most arguments of each function.
+_ARITIES = {
+    **dict.fromkeys(sorted({*_ELEMENTARY, "sign", "step", "grad", "div", "laplacian"}), (1, 1)),
+    **dict.fromkeys(("min", "max"), (2, MAX_DEPTH)),
+    "where": (3, 3),
+    "diff": (2, 3),
+}
+_OTHER_NAMES = {"ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan", "heaviside": "step", "if": "where"}
+_BUILT_IN = {"pi": Number(math.pi), "π": Number(math.pi)}
+
+
+class Expander:
+    def __init__(self, scope: Scope, extra: Mapping[str, Expression] = {}) -> None:
+        """`extra` names hold beside the declared ones, which win over them."""
+        self.scope = scope
+        self._extra = {**_BUILT_IN, **extra}
+        self._open_shorthands: list[str] = []
+        self._depth = 0
+
+    def expression(self, text: str) -> Expression:
+        return self._finished(self.scope.parse(text))
+
+    def sides(self, text: str) -> tuple[Expression, Expression]:
+        node = self.scope.parse(text)
+        if (node.kind, node.text) != ("infix", "="):
+            raise ExpressionError("it is not an equation. Write `left = right`, with one equals sign.")
+        return self._finished(node.parts[0]), self._finished(node.parts[1])
+
+    def target(self, text: str) -> Symbol:
+        """A state, or a time derivative of one, that can be given a value."""
+        target = self.expression(text)
+        if not isinstance(target, Symbol) or target.name not in self.scope.orders or set(target.by) - {self.scope.time}:
+            raise ExpressionError(f"`{text}` is not a state or its rate. {suggestion(text, self.scope.orders)}")
+        self.scope.require_orders(target, may_be_highest=False)
+        return target
+
+    def shorthand(self, name: str) -> Value:
+        if name in self._open_shorthands:
+            circle = " → ".join([*self._open_shorthands[self._open_shorthands.index(name) :], name])
+            raise ExpressionError(f"the definitions are circular: {circle}. Write one of them without the others.")
+        if name not in self.scope.values:
+            self._open_shorthands.append(name)
+            with at_key(f"define.{name}"):
+                self.scope.values[name] = self._value(self.scope.parse(self.scope.shorthands[name]))
+            self._open_shorthands.pop()
+        return self.scope.values[name]
+
+    def _finished(self, node: Node) -> Expression:
+        expression = self._scalar(node)
+        self.scope.charge(expression)
+        require_finite(expression)
+        return expression
+
+    def _scalar(self, node: Node) -> Expression:
+        value = self._value(node)
+        if isinstance(value, tuple):
+            raise ExpressionError("a gradient is a vector, and a number is needed here. Put it inside div(...).")
+        return value
+
+    @contextmanager
+    def _nested(self) -> Iterator[None]:
+        self._depth += 1
+        if self._depth > MAX_DEPTH + 1:
+            raise ExpressionError(f"with its shorthands written in, it is more than {MAX_DEPTH} operations deep.")
+        yield
+        self._depth -= 1
+
+    def _value(self, node: Node) -> Value:
+        with self._nested():
+            return _each(self._unlimited(node), self.scope.limited)
+
+    def _unlimited(self, node: Node) -> Value:
+        match node:
+            case Node("number", text):
+                return Number(float(text))
+            case Node("name", name):
+                return self._name(name)
+            case Node("call", name, arguments):
+                return self._call(name, arguments)
+            case Node("primes", marks, (operand,)):
+                return self._rate(self._scalar(operand), [self.scope.time] * len(marks))
+            case Node("leibniz", order, (operand, by)):
+                return self._rate(self._scalar(operand), [self._coordinate(by)] * _order(Number(float(order))))
+            case Node("prefix", "+", (operand,)):
+                return self._value(operand)
+            case Node("prefix", "-", (operand,)):
+                return _each(self._value(operand), lambda part: call("neg", part))
+            case Node("infix", sign, (left, right)) if sign in _OPERATORS:
+                return _arithmetic(sign, self._value(left), self._value(right))
+            case Node("infix", "="):
+                raise ExpressionError("it has an equals sign where a value is needed. Write only the right-hand side.")
+            case Node("prefix" | "infix"):
+                return self._choice(node, ONE, ZERO)
+        raise ExpressionError(f"quotes are not expected around `{node.text}`. Take them out.")
+
+    def _name(self, written: str) -> Value:
+        name = self.scope.find(written)
+        if name is None:
+            if written in self._extra:
+                return self._extra[written]
+            if subscripted := self.scope.subscripted(written):
+                return self._rate(self._scalar(Node("name", subscripted[0])), subscripted[1])
+            raise self.scope.undeclared(written)
+        if name in self.scope.curves:
+            raise ExpressionError(f"`{name}` is a table. Call it on something, as {name}(x).")
+        return self.shorthand(name) if name in self.scope.shorthands else self.scope.values.get(name, Symbol(name))
+
+    def _call(self, name: str, arguments: tuple[Node, ...]) -> Value:
+        declared = self.scope.find(name)
+        if declared in self.scope.curves:
+            _require_arity(name, len(arguments), 1, 1)
+            return call(self.scope.curves[declared], self._scalar(arguments[0]))
+        if name not in _ARITIES:
+            return self._with_own_arguments(name, arguments)
+        _require_arity(name, len(arguments), *_ARITIES[name])
+        if name == "where":
+            return self._choice(arguments[0], self._scalar(arguments[1]), self._scalar(arguments[2]))
+        if name == "div":
+            return self._divergence(self._value(arguments[0]))
+        first = self._scalar(arguments[0])
+        match name:
+            case "diff":
+                order = _order(self._scalar(arguments[2])) if len(arguments) == 3 else 1
+                return self._derivative(first, [self._coordinate(arguments[1])] * order)
+            case "grad":
+                return self._gradient(first)
+            case "laplacian":
+                return self._divergence(self._gradient(first))
+            case "step":
+                return call("where", first, ONE, ZERO)
+            case "sign":
+                return call("where", first, call("where", call("neg", first), ZERO, ONE), Number(-1.0))
+            case "min" | "max":
+                for argument in arguments[1:]:
+                    first = call(name, first, self._scalar(argument))
+                return first
+        return call(name, first)
+
+    def _with_own_arguments(self, written: str, arguments: tuple[Node, ...]) -> Value:
+        """`D(x)` for a field of x, or `u(t)` for a state, is the bare name."""
+        name = self.scope.find(written)
+        if name in self.scope.arguments:
+            if set(arguments) == {Node("name", argument) for argument in self.scope.arguments[name]}:
+                return Symbol(name)
+            remedy = f"Use it by its bare name, or write {name}*(...). It cannot be taken at another time or place."
+        elif written in ("d", *(f"d{coordinate}" for coordinate in self.scope.coordinates)) and not name:
+            remedy = "Write the derivative of an expression as diff(expression, x)."
+        elif name:
+            remedy = f"Write {name}*(...) for a product."
+        elif written.lower() in _OTHER_NAMES:
+            remedy = f"Did you mean `{_OTHER_NAMES[written.lower()]}`?"
+        else:
+            remedy = suggestion(written, [*self.scope.curves, *_ARITIES])
+        raise ExpressionError(f"`{written}` is not a function. {remedy}")
+
+    def _choice(self, test: Node, yes: Expression, no: Expression) -> Expression:
+        with self._nested():
+            match test:
+                case Node("prefix", "not", (inner,)):
+                    return self._choice(inner, no, yes)
+                case Node("infix", "and", (left, right)):
+                    return self._choice(left, self._choice(right, yes, no), no)
+                case Node("infix", "or", (left, right)):
+                    return self._choice(left, yes, self._choice(right, yes, no))
+                case Node("infix", relation, (left, right)) if relation not in _OPERATORS:
+                    return self.scope.limited(_switch(relation, self._scalar(left), self._scalar(right), yes, no))
+                case Node("name", name) if name in self.scope.shorthands and name not in self._open_shorthands:
+                    self.shorthand(name)
+                    return self._choice(self.scope.parse(self.scope.shorthands[name]), yes, no)
+        raise ExpressionError("a comparison is needed here, as in where(t < 5, yes, no).")
+
+    def _coordinate(self, node: Node) -> str:
+        name = self.scope.find(node.text) if node.kind == "name" else None
+        if name not in self.scope.coordinates:
+            raise ExpressionError(f"a derivative is taken by one of {', '.join(self.scope.coordinates)}.")
+        return name
+
+    def _derivative(self, expression: Expression, by: list[str]) -> Expression:
+        for coordinate in by:
+            expression = self.scope.derivative(expression, coordinate)
+        return expression
+
+    def _rate(self, expression: Expression, by: list[str]) -> Expression:
+        """A derivative written on a name. That it vanishes is a slip, such as a state declared as a parameter."""
+        rate = self._derivative(expression, by)
+        if rate == ZERO:
+            what = f"`{expression.name}`" if isinstance(expression, Symbol) else "what is differentiated"
+            raise ExpressionError(f"{what} does not vary with {by[-1]}. Declare it under `states` if it should.")
+        return rate
+
+    def _gradient(self, expression: Expression) -> Value:
+        if not self.scope.space:
+            raise ExpressionError("grad and laplacian need coordinates. Add `space: {x: [low, high]}`.")
+        parts = tuple(self.scope.derivative(expression, coordinate) for coordinate in self.scope.space)
+        return parts if len(parts) > 1 else parts[0]
+
+    def _divergence(self, vector: Value) -> Expression:
+        parts, space = vector if isinstance(vector, tuple) else (vector,), self.scope.space
+        if len(parts) != len(space):
+            raise ExpressionError("div needs `space`, and a vector to act on, as in div(D*grad(u)).")
+        spreading = call("div", mul(Number(float(self.scope.radial_power)), parts[0]), Symbol(space[0]))
+        return add(*map(self.scope.derivative, parts, space), spreading)
+
+
+def _each(value: Value, function: Callable[[Expression], Expression]) -> Value:
+    return tuple(map(function, value)) if isinstance(value, tuple) else function(value)
+
+
+def _arithmetic(sign: str, left: Value, right: Value) -> Value:
+    operator = _OPERATORS[sign]
+    if not isinstance(right, tuple) and (sign in "*/" or not isinstance(left, tuple)):
+        return _each(left, lambda part: call(operator, part, right))
+    if not isinstance(left, tuple) and sign == "*":
+        return _each(right, lambda part: call(operator, left, part))
+    if isinstance(left, tuple) and isinstance(right, tuple) and sign in "+-":
+        return tuple(call(operator, *pair) for pair in zip(left, right, strict=True))
+    raise ExpressionError("a gradient can be scaled, or added to another. Write anything else with u_x, u_y and u_z.")
+
+
+def _switch(relation: str, left: Expression, right: Expression, yes: Expression, no: Expression) -> Expression:
+    excess = call("sub", left, right) if relation in (">=", "<") else call("sub", right, left)
+    if relation in ("=", "!="):
+        excess = call("neg", call("abs", excess))
+    require_finite(excess)
+    return call("where", excess, yes, no) if relation in (">=", "<=", "=") else call("where", excess, no, yes)
+
+
+def _order(order: Expression) -> int:
+    if not isinstance(order, Number) or order.value not in range(1, MAX_TIME_ORDER + 1):
+        raise ExpressionError(f"a derivative's order must be a whole number from 1 to {MAX_TIME_ORDER}.")
+    return int(order.value)
+
+
+def _require_arity(name: str, given: int, fewest: int, most: int) -> None:
+    if not fewest <= given <= most:
+        wanted = counted(most, "argument") if fewest == most else f"{fewest} to {most} arguments"
+        raise ExpressionError(f"`{name}` takes {wanted}, and has {given}.")
+
+
+def number_of(text: str) -> float:
+    """Arithmetic on plain numbers, such as `2*pi`."""
+    value = Expander(Scope()).expression(text)
+    assert isinstance(value, Number), "nothing is declared, so everything folds"
+    return value.value

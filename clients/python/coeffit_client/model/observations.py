@@ -1,0 +1,79 @@
+"""What each column measures, where, and with what noise."""
+
+from coeffit_client.errors import InputError
+from coeffit_client.model.boundary import require_coordinate
+from coeffit_client.model.expand import Expander
+from coeffit_client.model.grammar import ExpressionError
+from coeffit_client.model.schema import FromColumn, Model, Noise, NoiseKind, Observe
+from coeffit_client.model.scope import at_key
+from coeffit_client.model.system import NoiseModel, Observation
+from coeffit_client.model.tree import Expression, symbols
+
+# Tails heavy enough to shrug off glitches, with a finite variance.
+DEFAULT_DEGREES_OF_FREEDOM = 4.0
+# An sd is in the data's units for these kinds. For lognormal it is of logarithms, and counts have none.
+_IN_DATA_UNITS = {"normal", "student"}
+
+
+def resolve_observations(model: Model, expander: Expander) -> tuple[Observation, ...]:
+    observations = []
+    levels: dict[tuple[Expression | None, NoiseKind], str] = {}
+    for column, observe in (
+        model.observe or {state: Observe(of=state, optional=True) for state in model.states}
+    ).items():
+        with at_key(f"observe.{column}"):
+            expression = _expression(expander, observe.of)
+        with at_key(f"observe.{column}.at"):
+            _check_position(model, observe.at)
+        noise = _noise(model.noise, observe.noise, f"observe.{column}.noise" if observe.noise else "noise")
+        kind, level = noise.kind or "normal", None
+        if noise.sd is None and kind != "poisson":
+            name = "pooled" if noise.pooled else " ".join(observe.of.split())
+            unique = f"{name} ({kind})" if name in levels.values() else name
+            level = levels.setdefault((None if noise.pooled else expression, kind), unique)
+        noise_model = NoiseModel(
+            kind=kind,
+            sd=None if isinstance(noise.sd, FromColumn) else noise.sd,
+            sd_column=noise.sd.column if isinstance(noise.sd, FromColumn) else None,
+            df=noise.df or DEFAULT_DEGREES_OF_FREEDOM,
+            limit=noise.limit,
+            level=level,
+        )
+        observations.append(Observation(column, expression, observe.at, noise_model, observe.optional))
+    return tuple(observations)
+
+
+def _expression(expander: Expander, text: str) -> Expression:
+    expression = expander.expression(text)
+    if not any(expander.scope.kinds[s.name] in ("state", "field", "parameter") for s in symbols(expression)):
+        raise ExpressionError("it depends on no state, field or parameter. Write what the column measures.")
+    expander.scope.require_orders(expression, may_be_highest=True)
+    return expression
+
+
+def _check_position(model: Model, position: dict[str, float]) -> None:
+    for name, place in position.items():
+        require_coordinate(model, name)
+        low, high = model.space[name]
+        if not low <= place <= high:
+            raise ExpressionError(
+                f"the sensor at {name} = {place:g} is outside the domain, [{low:g}, {high:g}]. Check the units, or"
+                " widen `space`."
+            )
+
+
+def _noise(shared: Noise, own: Noise | None, where: str) -> Noise:
+    """The column's own keys over the shared ones. A shared sd or df is taken only where it means the same."""
+    keys = dict(shared)
+    if own and own.kind and own.kind != (shared.kind or "normal"):
+        keys["df"] = None
+        if not {own.kind, shared.kind or "normal"} <= _IN_DATA_UNITS:
+            keys["sd"] = None
+    noise = Noise(**keys | {key: value for key, value in own or () if value is not None})
+    if noise.kind == "poisson" and noise.sd is not None:
+        raise InputError.at(f"{where}.sd", "counts have no sd of their own. Take it out, or use `kind: normal`.")
+    if noise.kind != "student" and noise.df is not None:
+        raise InputError.at(f"{where}.df", "only student noise has degrees of freedom. Add `kind: student`.")
+    if noise.kind in ("lognormal", "poisson") and noise.limit is not None and noise.limit <= 0:
+        raise InputError.at(f"{where}.limit", f"a detection limit must be above 0 under {noise.kind} noise.")
+    return noise

@@ -1,0 +1,137 @@
+"""A model to a checked System."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from pydantic import ValidationError
+
+from coeffit_client.errors import InputError
+from coeffit_client.model.boundary import resolve_boundary
+from coeffit_client.model.declare import scope_of
+from coeffit_client.model.events import resolve_events
+from coeffit_client.model.expand import Expander
+from coeffit_client.model.forms import input_error
+from coeffit_client.model.grammar import ExpressionError
+from coeffit_client.model.initial import resolve_initial
+from coeffit_client.model.observations import resolve_observations
+from coeffit_client.model.schema import FromData, Model
+from coeffit_client.model.scope import Scope, at_key
+from coeffit_client.model.system import Equation, System
+from coeffit_client.model.tree import Expression, Symbol, symbols
+from coeffit_client.model.wording import counted
+
+
+def validate(content: Mapping[str, Any]) -> Model:
+    """Check each key's form. `resolve` checks what the keys mean."""
+    try:
+        return Model.model_validate(content)
+    except ValidationError as error:
+        raise input_error(error) from None
+
+
+def resolve(model: Model) -> System:
+    return _resolve(model.model_dump_json(exclude_defaults=True))
+
+
+@lru_cache(maxsize=32)
+def _resolve(text: str) -> System:
+    """Cached by content, since a batch binds one model thousands of times.
+
+    Validating again also holds a model that was copied or built unchecked to the schema's limits.
+    """
+    try:
+        model = Model.model_validate_json(text)
+    except ValidationError as error:
+        raise input_error(error) from None
+    scope = scope_of(model)
+    expander = Expander(scope)
+    for name in model.define:
+        expander.shorthand(name)
+    equations = _equations(model, expander)
+    used = symbols(*_sides(equations))
+    scope.orders = _orders(model, used)
+    conditions, periodic = resolve_boundary(model, expander, used)
+    events, listed_events = resolve_events(model, scope)
+    system = System(
+        model=model,
+        time=scope.time,
+        orders=scope.orders,
+        equations=equations,
+        geometry=model.geometry or "slab",
+        initial=resolve_initial(model, expander),
+        conditions=conditions,
+        periodic=periodic,
+        observations=resolve_observations(model, expander),
+        events=events,
+        listed_events=listed_events,
+        derived=_derived(model, expander),
+    )
+    _require_unknowns_used(system, scope)
+    return system
+
+
+def used_names(system: System) -> set[str]:
+    """The names on which the readings may depend."""
+    expressions = [
+        *_sides([*system.equations, *(condition.equation for condition in system.conditions)]),
+        *(value for value in system.initial.values() if not isinstance(value, FromData)),
+        *(observation.expression for observation in system.observations),
+        *(change.value for event in system.events for change in event.changes),
+        *(change.value for event in system.listed_events for change in event.changes),
+    ]
+    return {symbol.name for symbol in symbols(*expressions)}
+
+
+def _sides(equations: Iterable[Equation]) -> list[Expression]:
+    return [side for equation in equations for side in (equation.left, equation.right)]
+
+
+def _equations(model: Model, expander: Expander) -> tuple[Equation, ...]:
+    equations = []
+    for number, text in enumerate(model.equations, 1):
+        with at_key(f"equations[{number}]"):
+            equation = Equation(*expander.sides(text))
+            used = [symbol for symbol in symbols(equation.left, equation.right) if symbol.name in model.states]
+            if not used or not (model.space or any(symbol.by for symbol in used)):
+                raise ExpressionError("it has no derivative of a state. A plain formula belongs under `define`.")
+            if equation in equations or equation.left == equation.right:
+                raise ExpressionError("it says nothing new. Each state needs an equation of its own.")
+        equations.append(equation)
+    if len(equations) != len(model.states):
+        found = f"{counted(len(equations), 'equation')} for {counted(len(model.states), 'state')}"
+        raise InputError.at("equations", f"found {found}. Write one equation for each state.")
+    return tuple(equations)
+
+
+def _orders(model: Model, used: list[Symbol]) -> dict[str, int]:
+    orders = {}
+    for number, state in enumerate(model.states, 1):
+        found = [symbol.by.count(model.time.name) for symbol in used if symbol.name == state]
+        if not found:
+            raise InputError.at(f"states[{number}]", f"`{state}` is in no equation. Give it one, or take it out.")
+        if not (model.space or any(found)):
+            message = f"no equation has a derivative of `{state}`. If a formula gives it, move that to `define`."
+            raise InputError.at(f"states[{number}]", message)
+        orders[state] = max(found)
+    return orders
+
+
+def _derived(model: Model, expander: Expander) -> dict[str, Expression]:
+    derived: dict[str, Expression] = {}
+    for name, text in model.derived.items():
+        with at_key(f"derived.{name}"):
+            if expander.scope.kinds.get(name, "shorthand") != "shorthand":
+                raise ExpressionError(f"`{name}` is already a {expander.scope.kinds[name]}. Choose another name.")
+            derived[name] = Expander(expander.scope, derived).expression(text)
+            expander.scope.require(derived[name], ("parameter", "constant"), "Use only parameters and constants.")
+    return derived
+
+
+def _require_unknowns_used(system: System, scope: Scope) -> None:
+    used = used_names(system)
+    for key, names in (("parameters", system.model.parameters), ("fields", system.model.fields)):
+        for name in names:
+            if name not in used:
+                message = f"the {scope.kinds[name]} `{name}` is unused, so no data can fix it. Use it, or take it out."
+                raise InputError.at(f"{key}.{name}", message)
