@@ -24,6 +24,8 @@ class Rows(NamedTuple):
     """(members, readings), in the order of `Problem.readings`."""
     physics: Tensor
     """(members, rows): equations, continuity, initial and boundary conditions."""
+    prior: Tensor
+    """(members, rows): weak beliefs about the weights, which enter the loss as they are. There may be none."""
 
 
 class Elimination(Protocol):

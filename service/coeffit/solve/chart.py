@@ -24,15 +24,18 @@ class Chart(Batched):
 
     knee: Tensor
     is_linear: Tensor
+    is_coefficient: Tensor
+    """False for an estimated initial value."""
     lower: Tensor
     upper: Tensor
 
     @classmethod
     def of(cls, problem: Problem, scale: Tensor) -> Self:
         unknowns = problem.unknowns
-        is_linear = (torch.arange(len(unknowns), device=scale.device) >= unknowns.scalar_count).expand_as(scale)
+        index = torch.arange(len(unknowns), device=scale.device).expand_as(scale)
+        is_linear = index >= unknowns.scalar_count
         lower, upper = (problem.tensor(bound).expand_as(scale) for bound in (unknowns.lower, unknowns.upper))
-        return cls(scale.where(is_linear, KNEE * scale), is_linear, lower, upper)
+        return cls(scale.where(is_linear, KNEE * scale), is_linear, is_linear | (index < unknowns.parameter_count), lower, upper)
 
     def coordinates(self, values: Tensor) -> Tensor:
         ratio = values / self.knee

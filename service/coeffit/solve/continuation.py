@@ -1,7 +1,7 @@
 """The walk from a small physics weight, where curves follow the data, to a large one, where they obey the equations."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -55,7 +55,7 @@ def warm_up(population: Population, has_curves: bool, watch: Watch) -> None:
     """Bring the half of the start that is only a guess into line with the half that is not."""
     damping = population.damping
     minimise(
-        population, Goal(steps=8 if has_curves else 4, holds_weights=has_curves, holds_unknowns=not has_curves), watch
+        population, Goal(steps=8 if has_curves else 4, holds_weights=has_curves, holds_coefficients=not has_curves), watch
     )
     population.damping = damping
     if has_curves:
@@ -145,14 +145,14 @@ def _re_estimate(population: Population, rows: Rows, is_due: Tensor) -> Tensor:
     if not is_due.any():
         return torch.full_like(population.damping, math.inf)
     new = old.refitted(rows.data)
-    population.likelihood = new = type(old)(**{**vars(old), "sd": new.sd.where(is_due[:, None], old.sd)})
+    population.likelihood = new = replace(old, sd=new.sd.where(is_due[:, None], old.sd))
     population.damping = population.damping * (new.signal_to_noise / old.signal_to_noise) ** 2
     change = (new.sd / old.sd).log().abs().amax(1)
     if population.priors.fields:
         network, priors = population.network, population.priors
         linear, misfit, factor = network.linearise(), new.misfit(rows.data), population.physics_factor
         elimination = linear.eliminate(misfit.slope, factor, torch.full_like(factor, 1e-4))
-        reduced = elimination.reduce(Rows(misfit.rows, rows.physics * factor[:, None]))[0]
+        reduced = elimination.reduce(Rows(misfit.rows, rows.physics * factor[:, None], rows.prior))[0]
         slope = population.chart.slope(network.unknowns)
         population.priors = priors.with_best_smoothness(network.unknowns, elimination.root, reduced, slope)
         # A field hardly notices a change of a tenth in its smoothness.

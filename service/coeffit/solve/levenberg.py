@@ -6,7 +6,7 @@ missed. That bends it along the valley.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -35,7 +35,7 @@ class Goal:
     is_strict: Tensor | bool = False
     """Whether, for each member, that must hold under light damping, which a stalled member cannot fake."""
     holds_weights: bool = False
-    holds_unknowns: bool = False
+    holds_coefficients: bool = False
 
 
 class Point(NamedTuple):
@@ -66,7 +66,7 @@ def minimise(population: Population, goal: Goal, watch: Watch) -> Tensor:
         idle = len(population) - len(moving)
         if 3 * idle >= len(population) and idle * network.weights.shape[1] >= WORTH_LEAVING:
             rest = population.select(moving)
-            left = Goal(**{**vars(goal), "steps": goal.steps - taken, "is_strict": is_strict[moving]})
+            left = replace(goal, steps=goal.steps - taken, is_strict=is_strict[moving])
             is_converged[moving] = minimise(rest, left, watch)
             network.weights[moving], network.unknowns[moving] = rest.network.weights, rest.network.unknowns
             population.damping[moving] = rest.damping
@@ -83,10 +83,10 @@ class _Step:
         self._linear = network.linearise()
         misfit = population.likelihood.misfit(self._linear.value.data)
         self._data_slope, self._slope = misfit.slope, chart.slope(network.unknowns)
-        self._rows = Rows(misfit.rows, self._linear.value.physics * self._factor)
+        self._rows = Rows(misfit.rows, self._linear.value.physics * self._factor, self._linear.value.prior)
         own_rows, own_slopes = population.unknown_rows(network.unknowns)
         penalty = _squared(self._rows.physics)
-        self.loss = misfit.deviance + penalty + _squared(own_rows)
+        self.loss = misfit.deviance + penalty + _squared(self._rows.prior) + _squared(own_rows)
         self.unit = (misfit.deviance / population.likelihood.count).clamp(min=0.1)
 
         damping = population.damping
@@ -96,14 +96,14 @@ class _Step:
         diagonal = (own_slopes.square().sum(1) + damping[:, None]).sqrt()
         self._diagonal_rows = (own_rows * own_slopes).sum(1) / diagonal
         matrix = torch.cat([self._elimination.root * self._slope[:, None, :], torch.diag_embed(diagonal)], 1)
-        is_free = ~(population.is_fixed | goal.holds_unknowns)
+        is_free = ~(population.is_fixed | (goal.holds_coefficients & chart.is_coefficient))
         lowest, highest = (limit * is_free for limit in chart.step_limits(network.unknowns))
         reduced, memo = self._elimination.reduce(self._rows)
         self._bounded = BoundedStep(matrix, torch.cat([reduced, self._diagonal_rows], 1), lowest, highest)
         self._advance(self._bounded.step, memo)
 
         self._length = _squared(self._bounded.step)
-        changes = (self._change.data * misfit.slope, self._change.physics * self._factor)
+        changes = (self._change.data * misfit.slope, self._change.physics * self._factor, self._change.prior)
         pairs = zip((*self._rows, own_rows), (*changes, own_slopes * self._bounded.step[:, None, :]), strict=True)
         self._promise = -torch.stack([(change * (2 * rows + change)).flatten(1).sum(1) for rows, change in pairs]).sum(
             0
@@ -150,7 +150,8 @@ class _Step:
     def _correct(self, found: Rows) -> None:
         value = self._linear.value
         missed = (found.data - value.data - self._change.data) * self._data_slope
-        rows = Rows(self._rows.data + missed, (found.physics - self._change.physics) * self._factor)
+        physics = (found.physics - self._change.physics) * self._factor
+        rows = Rows(self._rows.data + missed, physics, found.prior - self._change.prior)
         reduced, memo = self._elimination.reduce(rows)
         self._advance(self._bounded.again(torch.cat([reduced, self._diagonal_rows], 1)), memo)
 
@@ -160,7 +161,7 @@ class _Step:
         unknowns = population.chart.moved(network.unknowns, self._step)
         found = network.forward(weights, unknowns)
         loss = population.likelihood.misfit(found.data).deviance + _squared(found.physics * self._factor)
-        loss = loss + _squared(population.unknown_rows(unknowns)[0])
+        loss = loss + _squared(found.prior) + _squared(population.unknown_rows(unknowns)[0])
         return Point(weights, unknowns, loss.nan_to_num(math.inf, math.inf)), found
 
 
