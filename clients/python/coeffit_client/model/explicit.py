@@ -1,0 +1,47 @@
+"""An ODE system solved for its highest derivatives, with the lower ones carried as states."""
+
+from coeffit_client.errors import InputError
+from coeffit_client.model.calculus import ZERO, call, mul, partial, substitute
+from coeffit_client.model.system import System
+from coeffit_client.model.tree import Call, Expression, Symbol, symbols
+
+# Eliminating many coupled highest derivatives can make expressions grow without bound.
+MAX_SOLVED_SIZE = 10**7
+
+
+def explicit_rates(system: System) -> dict[Symbol, Expression]:
+    """Each state and lower derivative, with its rate of change in terms of those. This is Gauss-Jordan elimination."""
+    highest = [Symbol(state, (system.time,) * order) for state, order in system.orders.items()]
+    rows = [_linear_row(call("sub", e.left, e.right), highest, index) for index, e in enumerate(system.equations)]
+    for column, symbol in enumerate(highest):
+        pivot = next((row for row in range(column, len(rows)) if rows[row][column] != ZERO), None)
+        if pivot is None:
+            raise InputError.at(
+                "equations",
+                f"they do not settle the highest derivative of {symbol.name}. Give each state an equation of its own.",
+            )
+        rows[column], rows[pivot] = rows[pivot], rows[column]
+        leading = rows[column]
+        for index, row in enumerate(rows):
+            if index != column and row[column] != ZERO:
+                factor = call("div", row[column], leading[column])
+                rows[index] = [call("sub", own, mul(factor, other)) for own, other in zip(row, leading, strict=True)]
+                rows[index][column] = ZERO
+                if any(isinstance(entry, Call) and entry.size > MAX_SOLVED_SIZE for entry in rows[index]):
+                    raise InputError.at("equations", "too many share their highest derivatives. Solve for some by hand.")
+    rates: dict[Symbol, Expression] = {}
+    for column, symbol in enumerate(highest):
+        for order in range(len(symbol.by)):
+            rates[Symbol(symbol.name, symbol.by[:order])] = Symbol(symbol.name, symbol.by[: order + 1])
+        rates[Symbol(symbol.name, symbol.by[1:])] = call("div", rows[column][-1], rows[column][column])
+    return rates
+
+
+def _linear_row(residual: Expression, highest: list[Symbol], index: int) -> list[Expression]:
+    """The factor of each highest derivative, and then the right-hand side."""
+    used = set(symbols(residual))
+    factors = [partial(residual, symbol) if symbol in used else ZERO for symbol in highest]
+    if tangled := [symbol for symbol in symbols(*factors) if symbol in highest]:
+        name = tangled[0].name + "'" * len(tangled[0].by)
+        raise InputError.at(f"equations[{index}]", f"it is not linear in {name}. Rewrite it as {name} = ...")
+    return [*factors, call("neg", substitute(residual, dict.fromkeys(highest, ZERO)))]

@@ -1,0 +1,161 @@
+"""What drives an ODE from outside: logged inputs, constants, events and switches at known times."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.polynomial import legendre
+from torch import Tensor
+
+from coeffit.networks.windows.basis import COLLOCATION, FRESH, FRESH_WEIGHTS, polynomials
+from coeffit.networks.windows.dynamics import Dynamics
+from coeffit.problem.batched import Batched, stacked
+from coeffit.problem.problem import Problem
+from coeffit.problem.program import evaluate
+from coeffit.problem.signals import corners, known_at, signal_at
+from coeffit_client.dataset.dataset import Experiment, Signal
+from coeffit_client.model.tree import Symbol, symbols
+
+# A known switch is looked for between this many evenly spaced times, and the inputs' own.
+SWITCH_SEARCH_POINTS = 8192
+
+# Each fresh point stands for a cell as wide as its weight. An input with corners inside a window is replaced there by
+# the polynomial that best matches its means over those cells. That keeps its integral, so a noisy log with thousands
+# of rows does not need a window for each.
+_CELL_EDGES = np.concatenate([[0.0], np.cumsum(FRESH_WEIGHTS)])
+_INTEGRALS = legendre.legval(2 * _CELL_EDGES - 1, legendre.legint(np.eye(len(COLLOCATION)))).T / 2
+_CELL_MEANS = np.diff(_INTEGRALS, axis=0) / FRESH_WEIGHTS[:, None]
+_BEST_FIT = np.linalg.pinv(_CELL_MEANS * np.sqrt(FRESH_WEIGHTS)[:, None]) * np.sqrt(FRESH_WEIGHTS)
+# At the fresh points, what the polynomial leaves out is put back, so that the error of leaving it out is seen.
+_MEANS_TO_POINTS = np.vstack(
+    [polynomials(COLLOCATION) @ _BEST_FIT, (polynomials(FRESH) - _CELL_MEANS) @ _BEST_FIT + np.eye(len(FRESH))]
+)
+
+
+def breaks(experiment: Experiment, dynamics: Dynamics) -> np.ndarray:
+    """The times of events, and those inside the experiment at which a known switch flips."""
+    found = [np.array([event.time for event in experiment.events])]
+    for test in dynamics.known_switches:
+        used = [experiment.inputs[s.name].times for s in symbols(test) if s.name in experiment.inputs]
+        times = np.concatenate([np.linspace(experiment.start, experiment.end, SWITCH_SEARCH_POINTS), *used])
+        times = np.unique(times.clip(experiment.start, experiment.end))
+        is_on = np.broadcast_to(evaluate(test, known_at(experiment, dynamics.time, times)) >= 0, times.shape)
+        flips = np.flatnonzero(np.diff(is_on))
+        low, high = times[flips], times[flips + 1]
+        for _ in range(64 if len(flips) else 0):
+            middle = (low + high) / 2
+            has_flipped = (evaluate(test, known_at(experiment, dynamics.time, middle)) >= 0) != is_on[flips]
+            low, high = np.where(has_flipped, low, middle), np.where(has_flipped, middle, high)
+        margin = 1e-12 * (experiment.end - experiment.start)
+        found.append(high[(high > experiment.start + margin) & (high < experiment.end - margin)])
+    return np.unique(np.concatenate(found))
+
+
+@dataclass(frozen=True)
+class Forcing(Batched):
+    """Leading axes are (members, experiments). Rows of times are filled out with infinity."""
+
+    input_times: Tensor
+    """(..., inputs, pieces)"""
+    input_pieces: Tensor
+    """(..., inputs, 3, pieces): the value and slope at each piece's start, and the integral up to there."""
+    corners: Tensor
+    """(..., corners) of all the inputs together."""
+    constants: Tensor
+    event_times: Tensor
+    events: Tensor
+    """(..., events, 1 + amounts), as `Dynamics.describe` gives them."""
+    time: Symbol
+    input_names: tuple[Symbol, ...]
+    constant_names: tuple[Symbol, ...]
+
+    @classmethod
+    def of(cls, problems: Sequence[Problem], dynamics: Dynamics) -> Self:
+        """With one member for each problem."""
+        runs = [run for problem in problems for run in problem.dataset.experiments]
+        inputs, constants = list(runs[0].inputs), list(runs[0].constants)
+
+        def table(rows: list[np.ndarray], fill: float, *inner: int) -> Tensor:
+            block = stacked(rows or [np.zeros((4, 1))], fill, dynamics.device)[: len(rows)]
+            return block.reshape(len(problems), len(runs) // len(problems), *inner, *block.shape[1:])
+
+        pieces = table([_pieces(run.inputs[name], run) for run in runs for name in inputs], np.inf, len(inputs))
+        none = [0.0] * (1 + dynamics.amount_count)
+        return cls(
+            input_times=pieces[..., 0, :].contiguous(),
+            input_pieces=pieces[..., 1:, :],
+            corners=table(
+                [np.unique(np.concatenate([*map(corners, r.inputs.values()), [np.inf]])) for r in runs], np.inf
+            ),
+            constants=table([np.array([run.constants[name] for name in constants], dtype=float) for run in runs], 0),
+            event_times=table([np.array([*(event.time for event in run.events), np.inf]) for run in runs], np.inf),
+            events=table([np.array([*map(dynamics.describe, run.events), none], dtype=float) for run in runs], 0),
+            time=dynamics.time,
+            input_names=tuple(map(Symbol, inputs)),
+            constant_names=tuple(map(Symbol, constants)),
+        )
+
+    def experiment(self, index: int) -> Self:
+        return replace(
+            self, **{n: v[:, index, None].contiguous() for n, v in vars(self).items() if isinstance(v, Tensor)}
+        )
+
+    def at(self, times: Tensor) -> dict[Symbol, Tensor]:
+        """Everything known at times (members, experiments, windows, points)."""
+        context = {self.time: times}
+        context.update(zip(self.constant_names, self.constants[:, :, None, None].unbind(-1), strict=True))
+        if self.input_names:
+            context.update(zip(self.input_names, self._inputs(times)[0].unbind(2), strict=True))
+        return context
+
+    def within(self, edges: Tensor) -> tuple[dict[Symbol, Tensor], dict[Symbol, Tensor]]:
+        """Everything known at each window's collocation points, and at its fresh points."""
+        left, right = edges[..., :-1, None], edges[..., 1:, None]
+        positions = torch.as_tensor(np.concatenate([COLLOCATION, FRESH]), device=edges.device)
+        # The last point is the window's right end, where what held just before is what counts.
+        context = self.at(torch.minimum(left + (right - left) * positions, right.nextafter(left)))
+        if self.input_names:
+            cells = left + (right - left) * torch.as_tensor(_CELL_EDGES, device=edges.device)
+            means = self._inputs(cells)[1].diff() / cells.diff()[:, :, None]
+            smoothed = means @ torch.as_tensor(_MEANS_TO_POINTS.T, device=edges.device)
+            first, last = self.corners_inside(edges)
+            for name, values in zip(self.input_names, smoothed.unbind(2), strict=True):
+                context[name] = values.where((first <= last)[..., None] & values.isfinite(), context[name])
+        count = len(COLLOCATION)
+        return (
+            {name: v if name in self.constant_names else v[..., :count] for name, v in context.items()},
+            {name: v if name in self.constant_names else v[..., count:] for name, v in context.items()},
+        )
+
+    def corners_inside(self, edges: Tensor) -> tuple[Tensor, Tensor]:
+        """The indices of the first and last corner strictly inside each window."""
+        first = torch.searchsorted(self.corners, edges[..., :-1].contiguous(), right=True)
+        return first, torch.searchsorted(self.corners, edges[..., 1:].contiguous()) - 1
+
+    def events_at(self, edges: Tensor) -> Tensor:
+        """(..., windows, 1 + amounts): the event at each window's left end, or zeros."""
+        left = edges[..., :-1].contiguous()
+        index = torch.searchsorted(self.event_times, left)
+        happens = (self.event_times.gather(2, index) == left) & (edges.diff() > 0)
+        return self.events.take_along_dim(index[..., None], 2) * happens[..., None]
+
+    def _inputs(self, times: Tensor) -> tuple[Tensor, Tensor]:
+        """Values and running integrals, (members, experiments, inputs, windows, points)."""
+        flat = times.flatten(2)[:, :, None].expand(-1, -1, len(self.input_names), -1).contiguous()
+        piece = (torch.searchsorted(self.input_times, flat, right=True) - 1).clamp(min=0)
+        value, slope, integral = self.input_pieces.take_along_dim(piece[:, :, :, None], 4).unbind(3)
+        since = flat - self.input_times.gather(3, piece)
+        shape = times.shape[2:]
+        return (value + slope * since).unflatten(3, shape), (integral + (value + slope * since / 2) * since).unflatten(
+            3, shape
+        )
+
+
+def _pieces(signal: Signal, experiment: Experiment) -> np.ndarray:
+    times = np.unique([experiment.start, *signal.times[signal.times > experiment.start]])
+    values, lengths = signal_at(signal, times), np.diff(times)
+    slopes = np.diff(values) / lengths * (signal.between == "linear")
+    integrals = np.cumsum((values[:-1] + slopes * lengths / 2) * lengths)
+    return np.array([times, values, np.pad(slopes, (0, 1)), np.pad(integrals, (1, 0))])

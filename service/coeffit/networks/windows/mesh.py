@@ -1,0 +1,174 @@
+"""Where each member's windows lie, and where the readings fall in them.
+
+Members of a batch have different numbers of windows. Shorter chains are filled out with windows of no length, which
+pass their values on unchanged and so alter nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from coeffit.networks.windows.basis import COLLOCATION, FRESH, NODE_POSITIONS, Basis
+from coeffit.networks.windows.dynamics import Context, amount_symbol
+from coeffit.networks.windows.forcing import Forcing
+from coeffit.problem.batched import Batched, stacked
+from coeffit.problem.problem import Problem
+
+
+@dataclass(frozen=True)
+class Moments(Batched):
+    """The times at which anything was read. A time is repeated for each replicate."""
+
+    times: Tensor
+    """(members, experiments, moments), filled out with infinity."""
+    readings: Tensor
+    """(members, experiments, moments, observations): the index of each reading, from 1, or 0 where there is none."""
+    places: Tensor
+    """(members, readings, 3): each reading's experiment, moment and observation."""
+
+    @classmethod
+    def of(cls, problems: Sequence[Problem]) -> Self:
+        """With one member for each problem."""
+        device, shape = problems[0].device, (len(problems), -1)
+        times, readings, places = zip(*map(_moments, problems), strict=True)
+        return cls(
+            stacked([row for each in times for row in each], np.inf, device).unflatten(0, shape),
+            stacked([row for each in readings for row in each], 0, device).unflatten(0, shape),
+            stacked(places, 0, device),
+        )
+
+
+def _moments(problem: Problem) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
+    readings, times, indices = problem.readings, [], []
+    places = np.column_stack([readings.experiment, readings.experiment, readings.observation])
+    for experiment in range(len(problem.dataset.experiments)):
+        runs = [run for run in readings.runs if run.experiment == experiment]
+        at = [readings.points[problem.system.time][run.span] for run in runs]
+        # Complex numbers sort by their real part first: here the time, and then the number of the replicate.
+        keys = [each + 1j * (np.arange(len(each)) - np.searchsorted(each, each)) for each in at]
+        distinct = np.unique(np.concatenate([[], *keys]))
+        table = np.zeros((len(distinct) + 1, len(problem.observations)), dtype=np.int64)
+        for run, key in zip(runs, keys, strict=True):
+            places[run.span, 1] = np.searchsorted(distinct, key)
+            table[places[run.span, 1], run.observation] = np.arange(run.span.start, run.span.stop) + 1
+        times.append(np.append(distinct.real, np.inf))
+        indices.append(table)
+    return times, indices, places
+
+
+@dataclass(frozen=True)
+class Slots:
+    """Moments laid out by window, (members, experiments, windows, slots)."""
+
+    context: Context
+    from_nodes: Tensor
+    """(..., nodes)"""
+    readings: Tensor
+    """(members, all slots · observations), as in `Moments`."""
+    of_readings: Tensor
+    """(members, readings): the inverse."""
+
+
+@dataclass(frozen=True)
+class Mesh(Batched):
+    edges: Tensor
+    """(members, experiments, windows + 1). A window holds the times after its left edge, up to its right one."""
+    basis: Basis
+    forcing: Forcing
+    moments: Moments
+
+    @cached_property
+    def lengths(self) -> Tensor:
+        return self.edges.diff()
+
+    @cached_property
+    def slopes(self) -> Tensor:
+        """(members, 1, 1, collocation points, nodes)"""
+        return self.basis.slopes(self.tensor(COLLOCATION)[None])[:, None, None]
+
+    @cached_property
+    def to_fresh(self) -> tuple[Tensor, Tensor]:
+        """Values and slopes at the fresh points, (members, 1, 1, points, nodes)."""
+        positions = self.tensor(FRESH)[None, None, None]
+        return self.basis.values(positions), self.basis.slopes(positions)
+
+    @cached_property
+    def contexts(self) -> tuple[Context, Context]:
+        """At the collocation points, and at the fresh points."""
+        return self.forcing.within(self.edges)
+
+    @cached_property
+    def links(self) -> tuple[Tensor, Context]:
+        """The kind of event at each window's left edge, and what is known there."""
+        kinds, *amounts = self.forcing.events_at(self.edges)[..., None, :].unbind(-1)
+        known = self.forcing.at(self.edges[..., :-1, None])
+        return kinds, {**known, **{amount_symbol(index): amount for index, amount in enumerate(amounts)}}
+
+    @cached_property
+    def slots(self) -> Slots:
+        times, (members, _, windows) = self.moments.times, self.lengths.shape
+        stops = torch.searchsorted(times, self.edges[..., 1:].contiguous(), right=True)
+        starts = torch.nn.functional.pad(stops[..., :-1], (1, 0))
+        width = max(int((stops - starts).max()), 1)
+        index = starts[..., None] + torch.arange(width, device=times.device)
+        is_used = index < stops[..., None]
+        index = index.where(is_used, times.shape[2] - 1).flatten(2)
+        at = times.gather(2, index).view(is_used.shape).where(is_used, self.edges[..., 1:, None])
+        positions = ((at - self.edges[..., :-1, None]) / self.lengths[..., None]).nan_to_num(0.0)
+
+        experiment, moment, observation = self.moments.places.unbind(-1)
+        window = torch.searchsorted(
+            stops, torch.arange(times.shape[2], device=times.device).repeat(*times.shape[:2], 1), right=True
+        )
+        window = experiment * windows + window.flatten(1).gather(1, experiment * times.shape[2] + moment).clamp(
+            max=windows - 1
+        )
+        slot = window * width + (moment - starts.flatten(1).gather(1, window))
+        return Slots(
+            self.forcing.at(at),
+            self.basis.values(positions),
+            self.moments.readings.take_along_dim(index[..., None], 2).view(members, -1),
+            slot * self.moments.readings.shape[3] + observation,
+        )
+
+    def experiment(self, index: int) -> Self:
+        """One experiment's windows and forcing, for drawing curves."""
+        return type(self)(self.edges[:, index, None], self.basis, self.forcing.experiment(index), self.moments)
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        return torch.as_tensor(values, device=self.edges.device)
+
+    def node_times(self) -> Tensor:
+        return self.edges[..., :-1, None] + self.lengths[..., None] * self.tensor(NODE_POSITIONS)
+
+    def window_of(self, times: Tensor) -> Tensor:
+        """For times (members, experiments, points)."""
+        return torch.searchsorted(self.edges[..., 1:-1].contiguous(), times.contiguous())
+
+    def positions(self, windows: Tensor, times: Tensor) -> Tensor:
+        """Of times (members, experiments, groups, points), where each group lies in one of `windows`."""
+        left, length = self.edges.gather(2, windows)[..., None], self.lengths.gather(2, windows)[..., None]
+        return ((times - left) / length).nan_to_num(0.0).clamp(0, 1)
+
+    def split(self, pieces: Tensor) -> tuple[Self, Tensor]:
+        """The mesh with each window cut in 1, 2 or 4, at an input's corner where there is one, and each new window's parent."""
+        shares = self.tensor(np.array([0.5, 0.25, 0.75]))
+        cuts = self.edges[..., :-1, None] + self.lengths[..., None] * shares
+        if self.forcing.input_names:
+            first, last = (end[..., None] for end in self.forcing.corners_inside(self.edges))
+            index = (first + (last - first) * shares).round().long().clamp(min=0)
+            at_corners = self.forcing.corners.gather(2, index.flatten(2)).view(cuts.shape)
+            cuts = at_corners.where(first <= last, cuts)
+        is_cut = torch.stack([pieces > 1, pieces > 2, pieces > 2], -1)
+        is_cut[..., 1:] &= cuts[..., 1:] != cuts[..., :1]
+        is_cut &= (cuts > self.edges[..., :-1, None]) & (cuts < self.edges[..., 1:, None])
+        end = self.edges[..., -1:]
+        edges = torch.cat([self.edges, cuts.flatten(2).where(is_cut.flatten(2), end)], 2).sort(2).values
+        edges = edges[..., : int((edges < end).sum(2).max()) + 1].contiguous()
+        mesh = type(self)(edges, self.basis, self.forcing, self.moments)
+        return mesh, self.window_of(edges[..., 1:])

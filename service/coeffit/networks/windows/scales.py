@@ -1,0 +1,110 @@
+"""How large each state is, window by window, and so how much each row weighs."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from coeffit.networks.network import Stage
+from coeffit.networks.windows.basis import COLLOCATION_WEIGHTS, NODES
+from coeffit.networks.windows.linear import Weighting
+from coeffit.problem.batched import Batched
+
+# Continuity between windows, and initial values, weigh this many times what the equations do.
+LINK_WEIGHT, INITIAL_WEIGHT = 10.0, 30.0
+# Rows are weighted as if every first window held this many readings.
+READINGS_PER_WINDOW = 5
+# A switch's ramp starts as this share of its test's range, narrows by the factor in each stage, and ends as this
+# multiple of the tolerance, within the limits.
+FIRST_SOFTNESS, SHARPENING, LAST_SOFTNESS, SOFTNESS_LIMITS = 0.02, 0.4, 2.0, (1e-6, 2e-3)
+
+
+@dataclass(frozen=True)
+class Scales(Batched):
+    overall: Tensor
+    """(members, states)"""
+    is_measured: Tensor
+    """(members, states): whether the data gave the scale. The others follow the curves."""
+    least_share: Tensor
+    """(members,): under lognormal noise, the smallest reading over the largest. Otherwise 1."""
+    local: Tensor
+    stiffness: Tensor
+    """Both (members, experiments, windows, states). Stiffness is how much of an error the equation itself damps."""
+    lengths: Tensor
+    first_lengths: Tensor
+    """(members, experiments, windows): the length of the window that this one was cut from."""
+    density: Tensor
+    """(members, experiments, windows): that window's readings, over READINGS_PER_WINDOW."""
+    softness: Tensor
+    """(members,)"""
+    widths: Tensor
+    """(members, switches)"""
+    readings: Tensor
+    most_windows: Tensor
+    """Both (members,)."""
+
+    @cached_property
+    def weighting(self) -> Weighting:
+        # The squared rows add up to an integral over time, which splitting a window leaves as it was.
+        is_real = self.lengths > 0
+        shortening = (self.first_lengths / self.lengths).where(is_real, 1).clamp(max=1e3)
+        quadrature = torch.as_tensor(np.sqrt(COLLOCATION_WEIGHTS), device=self.local.device)
+        equations = (shortening.sqrt()[..., None] / self.stiffness)[..., None, :] * quadrature[:, None]
+        links = torch.full_like(equations[..., :1, :], LINK_WEIGHT)
+        links[:, :, 0] = INITIAL_WEIGHT
+        rows = torch.cat([links, equations], 3) * (self.density.sqrt()[..., None] / self.local)[..., None, :]
+        share = self.density * is_real / shortening
+        share = share / (share.sum((1, 2), keepdim=True) * NODES * self.local.shape[-1])
+        return Weighting(rows, share.sqrt()[..., None] / self.local)
+
+    def following(self, nodes: Tensor, physics_weight: Tensor) -> Self:
+        """Scales that suit the curves as they now are.
+
+        An epidemic's first cases are nothing beside its peak, yet they decide when it comes. So where a state starts
+        small, its errors are measured against the most that it has reached so far. That is brought in as the physics
+        weight rises. Under lognormal noise every small value counts, and from the first.
+        """
+        largest = nodes.abs().amax(3)
+        seen = torch.maximum(nodes.amax((1, 2, 3)) - nodes.amin((1, 2, 3)), 0.1 * largest.amax((1, 2)))
+        seen = seen.clamp(self.overall / 10, self.overall * 10).where(seen > 0, self.overall)
+        overall = self.overall.where(self.is_measured, seen)
+        first = nodes[:, :, 0, 0].abs() / overall[:, None]
+        least_start = first.where(first > 1e-12, 1).amin((1, 2))
+        floor = torch.maximum(least_start, physics_weight.rsqrt()).clamp(max=1)[:, None, None, None]
+        whole = overall[:, None, None]
+        growing = largest.cummax(2).values.clamp(floor * whole, whole)
+        least_share = self.least_share[:, None, None, None]
+        typical = (largest * nodes.abs().mean(3)).sqrt()
+        local = torch.minimum(growing, torch.maximum(typical, least_share * whole))
+        return replace(self, overall=overall, local=local.where(local.isfinite(), whole))
+
+    def with_stiffness(self, lengths: Tensor, own_slopes: Tensor) -> Self:
+        """`own_slopes` is each rate's slope in its own state, at the collocation points."""
+        stiffness = 1 + lengths[..., None] * own_slopes.abs().nan_to_num(0.0).mean(3).clamp(max=1e100) / NODES
+        return replace(self, lengths=lengths, stiffness=stiffness)
+
+    def sharper(self, tests: Tensor, stage: Stage) -> tuple[Self, Tensor]:
+        """Narrower ramps, and which members' were still too wide."""
+        last = (LAST_SOFTNESS * stage.tolerance).clamp(*SOFTNESS_LIMITS)
+        narrower = torch.maximum(self.softness * SHARPENING, last)
+        is_wide = self.softness > 1.5 * last
+        softness = narrower.where(is_wide & (stage.physics_weight >= 1), self.softness)
+        return self.with_ramps(tests, softness), is_wide
+
+    def with_ramps(self, tests: Tensor, softness: Tensor) -> Self:
+        reach = tests.amax((1, 2, 3)) - tests.amin((1, 2, 3))
+        reach = torch.maximum(reach, 1e-3 * tests.abs().amax((1, 2, 3))).clamp(min=1e-100)
+        return replace(self, softness=softness, widths=softness[:, None] * reach)
+
+    def inherited(self, parents: Tensor) -> Self:
+        """For windows cut from these. `with_stiffness` must follow."""
+        return replace(
+            self,
+            local=self.local.take_along_dim(parents[..., None], 2),
+            stiffness=self.stiffness.take_along_dim(parents[..., None], 2),
+            first_lengths=self.first_lengths.gather(2, parents),
+            density=self.density.gather(2, parents),
+        )

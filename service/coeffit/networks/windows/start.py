@@ -1,0 +1,174 @@
+"""The first windows, curves and unknowns of every seed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from coeffit.networks.network import Start
+from coeffit.networks.windows.basis import NODE_POSITIONS, Basis
+from coeffit.networks.windows.dynamics import Dynamics
+from coeffit.networks.windows.forcing import Forcing, breaks
+from coeffit.networks.windows.mesh import Mesh, Moments
+from coeffit.networks.windows.network import Windows
+from coeffit.networks.windows.scales import FIRST_SOFTNESS, READINGS_PER_WINDOW, Scales
+from coeffit.problem.draws import draw_unknowns, guesses
+from coeffit.problem.outline import Outline
+from coeffit.problem.problem import Problem
+from coeffit.problem.signals import corners
+from coeffit_client.model.tree import Symbol
+
+LEAST_WINDOWS = 3
+# Dense readings share a window, up to this share of them all, half a period, or a change of a whole range.
+LARGEST_SHARE = 1 / 10
+# A sparsely read oscillation has windows of at most this many periods.
+MOST_PERIODS = 0.75
+# A member may have this many windows, and this many more for each reading, corner and event.
+WINDOW_ALLOWANCE, WINDOWS_PER_POINT = 400, 4
+
+
+@dataclass(frozen=True)
+class _Seeds:
+    """One problem's members. Lists run over its experiments."""
+
+    edges: list[np.ndarray]
+    first_lengths: list[np.ndarray]
+    density: list[np.ndarray]
+    nodes: list[np.ndarray]
+    """Each (seeds, windows, nodes, states)."""
+    unknowns: np.ndarray
+    unknown_scale: np.ndarray
+    state_scale: np.ndarray
+    is_measured: np.ndarray
+
+
+def start(
+    problems: Sequence[Problem], generators: Sequence[Sequence[np.random.Generator]], is_bold: bool = False
+) -> Start:
+    """One member for each of each problem's generators. Bold starts set the guesses aside in every other seed."""
+    dynamics, device = Dynamics(problems), problems[0].device
+    outlines = [Outline(problem) for problem in problems]
+    drawn = [_draw(outline, dynamics, own, is_bold) for outline, own in zip(outlines, generators, strict=True)]
+    owners = [fit for fit, own in enumerate(generators) for _ in own]
+    fits = torch.tensor(owners, device=device)
+    windows = max(len(lengths) for seeds in drawn for lengths in seeds.first_lengths)
+
+    def by_window(rows: list[list[np.ndarray]], extra: int = 0) -> torch.Tensor:
+        index = np.arange(windows + extra)
+        return problems[0].tensor([[row.take(index, mode="clip") for row in fit] for fit in rows])[fits]
+
+    def by_problem(values: list[np.ndarray] | list[float]) -> torch.Tensor:
+        return problems[0].tensor(values)[fits]
+
+    def by_member(values: list[np.ndarray]) -> torch.Tensor:
+        return problems[0].tensor(np.concatenate(values))
+
+    basis = Basis.drawn([random for own in generators for random in own], device)
+    forcing, moments = Forcing.of(problems, dynamics).select(fits), Moments.of(problems).select(fits)
+    mesh = Mesh(by_window([seeds.edges for seeds in drawn], extra=1), basis, forcing, moments)
+    nodes = by_member([np.stack([_filled_out(each, windows) for each in seeds.nodes], 1) for seeds in drawn])
+    overall = by_member([seeds.state_scale for seeds in drawn])
+    local = overall[:, None, None].expand(*mesh.lengths.shape, -1)
+    points = [len(p.readings) + sum(len(r.events) for r in p.dataset.experiments) for p in problems]
+    scales = Scales(
+        overall=overall,
+        is_measured=by_problem([seeds.is_measured for seeds in drawn]) > 0,
+        least_share=by_problem([_least_share(problem) for problem in problems]),
+        local=local,
+        stiffness=torch.ones_like(local),
+        lengths=mesh.lengths,
+        first_lengths=by_window([seeds.first_lengths for seeds in drawn]),
+        density=by_window([seeds.density for seeds in drawn]),
+        softness=torch.full_like(overall[:, 0], FIRST_SOFTNESS),
+        widths=overall[:, :0],
+        readings=by_problem([float(len(problem.readings)) for problem in problems]),
+        most_windows=WINDOW_ALLOWANCE
+        + WINDOWS_PER_POINT * (by_problem(points) + forcing.corners.isfinite().sum((1, 2))),
+    )
+    unknowns = by_member([seeds.unknowns for seeds in drawn])
+    network = Windows([problems[fit] for fit in owners], dynamics, mesh, scales, nodes, unknowns)
+    network.prepare()
+    has_curves = all(symbol in outline.samples for outline in outlines for symbol in dynamics.states)
+    noise = by_problem([outline.noise for outline in outlines])
+    return Start(network, by_member([seeds.unknown_scale for seeds in drawn]), noise, has_curves)
+
+
+def _filled_out(nodes: np.ndarray, windows: int) -> np.ndarray:
+    end = np.broadcast_to(nodes[:, -1:, -1:], (len(nodes), windows - nodes.shape[1], *nodes.shape[2:]))
+    return np.concatenate([nodes, end], 1)
+
+
+def _least_share(problem: Problem) -> float:
+    logged = [run.series.values for run in problem.readings.runs if run.series.observation.noise.kind == "lognormal"]
+    return min((values.min() / values.max() for values in logged), default=1.0)
+
+
+def _draw(outline: Outline, dynamics: Dynamics, generators: Sequence[np.random.Generator], is_bold: bool) -> _Seeds:
+    problem, guessed = outline.problem, guesses(outline.problem)
+    beliefs = [(guessed, outline.sizes(guessed))]
+    if is_bold and guessed:
+        beliefs.append(({}, outline.sizes({})))
+    held = [beliefs[seed % len(beliefs)] for seed in range(len(generators))]
+    draws = [draw_unknowns(problem, *belief, random) for belief, random in zip(held, generators, strict=True)]
+    unknowns, unknown_scale = np.array(draws).swapaxes(0, 1)
+    is_measured = np.array([symbol in outline.samples and not symbol.by for symbol in dynamics.states])
+    scale = np.array([[_state_scale(outline, symbol, sizes) for symbol in dynamics.states] for _, sizes in held])
+
+    layouts = [_lay_out(outline, dynamics, experiment) for experiment in range(len(problem.dataset.experiments))]
+    all_nodes = []
+    for experiment, (edges, _, _) in enumerate(layouts):
+        times = edges[:-1, None] + np.diff(edges)[:, None] * NODE_POSITIONS
+        nodes = np.empty((len(generators), *times.shape, len(dynamics.states)))
+        for index, symbol in enumerate(dynamics.states):
+            if (curve := outline.curve(symbol, experiment, times)) is not None:
+                nodes[..., index] = curve
+            else:
+                level = np.zeros(len(generators)) if symbol.by else scale[:, index]
+                if (given := outline.initial_value(symbol, experiment, unknowns)) is not None:
+                    level = np.where(np.abs(given) > 0.3 * level, given, level)
+                    scale[:, index] = np.fmax(scale[:, index], np.abs(given))
+                nodes[..., index] = level[:, None, None]
+            if symbol in problem.unknowns.initial:
+                column = problem.unknowns.initial[symbol][experiment]
+                unknowns[:, column], unknown_scale[:, column] = nodes[:, 0, 0, index], 10 * scale[:, index]
+        all_nodes.append(nodes)
+    edges_by_run, first_lengths, density = map(list, zip(*layouts, strict=True))
+    return _Seeds(edges_by_run, first_lengths, density, all_nodes, unknowns, unknown_scale, scale, is_measured)
+
+
+def _state_scale(outline: Outline, symbol: Symbol, sizes: dict[str, float]) -> float:
+    if symbol not in outline.samples:
+        return sizes[symbol.name] * outline.rate ** len(symbol.by)
+    values = outline.samples[symbol]
+    below = _state_scale(outline, Symbol(symbol.name, symbol.by[1:]), sizes) * outline.rate if symbol.by else 0.0
+    return float(max(np.ptp(values), 1e-3 * np.abs(values).max(), 0.1 * below)) or 1.0
+
+
+def _lay_out(outline: Outline, dynamics: Dynamics, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Edges, and for each window the length and density of the one that the readings alone would have put there."""
+    problem, experiment = outline.problem, outline.problem.dataset.experiments[index]
+    read_at = problem.readings.points[problem.system.time][problem.readings.experiment == index]
+    times = np.unique([experiment.start, *read_at, experiment.end])
+    share = np.full(len(times) - 1, 1 / (LARGEST_SHARE * len(times)))
+    sketches = [
+        each for (run, _), each in outline.sketches.items() if run == index and np.ptp(each.values) > each.noise
+    ]
+    for each in sketches:
+        changes = np.abs(np.diff(each.at(times)))
+        share = np.maximum(share, changes / np.ptp(each.values))
+        share = np.maximum(share, np.sqrt(np.mean(changes**2)) / (np.pi * each.values.std()))
+    share = share.clip(max=1 / READINGS_PER_WINDOW)
+    share = np.maximum(share, np.diff(times) / (MOST_PERIODS * min((each.period for each in sketches), default=np.inf)))
+    progress = np.concatenate([[0], np.cumsum(share)])
+    regular = np.interp(np.linspace(0, progress[-1], max(round(progress[-1]), LEAST_WINDOWS) + 1), progress, times)
+
+    few_corners = [at for signal in experiment.inputs.values() if len(at := corners(signal)) <= 2 * len(regular) + 20]
+    forced = np.concatenate([breaks(experiment, dynamics), *few_corners])
+    edges = np.union1d(regular, forced[(forced > experiment.start) & (forced < experiment.end)])
+    if experiment.events and experiment.events[0].time == experiment.start:
+        # A window of no length holds the initial values, and any reading taken just before the event.
+        edges = np.insert(edges, 0, experiment.start)
+    parents = np.searchsorted(regular[1:-1], edges[1:])
+    density = max(len(read_at) / len(problem.observations) / (len(regular) - 1) / READINGS_PER_WINDOW, 1.0)
+    return edges, np.diff(regular)[parents], np.full(len(parents), density)

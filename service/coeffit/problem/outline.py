@@ -1,0 +1,122 @@
+"""What the readings and the equations suggest of an ODE's solution before any fitting: curves, sizes and rates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from coeffit.problem.balance import Balance
+from coeffit.problem.problem import Problem
+from coeffit.problem.program import evaluate
+from coeffit.problem.signals import known_at
+from coeffit.problem.smoothing import Sketch, sketch
+from coeffit_client.model.schema import FromData
+from coeffit_client.model.tree import Symbol, symbols
+
+# Terms are compared at no more than this many of each experiment's times.
+BALANCE_POINTS = 400
+# A first noise level is kept between these shares of its column's range.
+FIRST_NOISE_LIMITS = (3e-3, 0.1)
+# How much the balance trusts a column, an observed state's first reading, and a hidden state's initial value, which
+# may be a small seed of what it becomes.
+OBSERVED_WEIGHT, FIRST_READING_WEIGHT, HIDDEN_INITIAL_WEIGHT = 3.0, 3.0, 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    problem: Problem
+
+    @cached_property
+    def sketches(self) -> dict[tuple[int, int], Sketch]:
+        """By experiment and observation, in the data's units, with the noise of logarithms where it is lognormal."""
+        found = {}
+        for run in self.problem.readings.runs:
+            times, values = run.series.points[self.problem.system.time], run.series.values
+            if run.series.observation.noise.kind == "lognormal":
+                logs = sketch(times, np.log(values))
+                found[run.experiment, run.observation] = replace(logs, values=np.exp(logs.values))
+            else:
+                found[run.experiment, run.observation] = sketch(times, values)
+        return found
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """(observations,)"""
+        readings, levels = self.problem.readings, []
+        for index, observation in enumerate(self.problem.observations):
+            values = readings.values[readings.observation == index]
+            values = np.log(values) if observation.noise.kind == "lognormal" else values
+            noises = [each.noise for (_, column), each in self.sketches.items() if column == index]
+            spread = np.ptp(values) or np.abs(values).max() or 1.0
+            levels.append(np.clip(np.sqrt(np.mean(np.square(noises))), *(spread * np.array(FIRST_NOISE_LIMITS))))
+        return np.array(levels)
+
+    @cached_property
+    def rate(self) -> float:
+        """How fast the readings change, in radians for each unit of time."""
+        rates = [1 / max(run.end - run.start for run in self.problem.dataset.experiments)]
+        rates += [
+            _rms(s.at(s.times, 1)) / s.values.std() for s in self.sketches.values() if s.values.std() > s.noise / 2
+        ]
+        return float(max(rates[0], np.median(rates[1:] or rates)))
+
+    def curve(self, symbol: Symbol, experiment: int, times: np.ndarray) -> np.ndarray | None:
+        """A state or derivative that a column shows, or that follows from one by differentiating."""
+        for order in reversed(range(len(symbol.by) + 1)):
+            for index, observation in enumerate(self.problem.observations):
+                if (
+                    observation.expression == Symbol(symbol.name, symbol.by[:order])
+                    and (experiment, index) in self.sketches
+                ):
+                    return self.sketches[experiment, index].at(times, len(symbol.by) - order)
+        return None
+
+    @cached_property
+    def samples(self) -> dict[Symbol, np.ndarray]:
+        """All that is known, at times spread as the readings are, for one experiment after another."""
+        system, readings, parts = self.problem.system, self.problem.readings, []
+        states = [Symbol(name, (system.time,) * n) for name, order in system.orders.items() for n in range(order + 1)]
+        for index, experiment in enumerate(self.problem.dataset.experiments):
+            times = np.unique(readings.points[system.time][readings.experiment == index])
+            times = times[np.linspace(0, len(times) - 1, min(len(times), BALANCE_POINTS)).astype(int)]
+            curves = {symbol: self.curve(symbol, index, times) for symbol in states}
+            part = known_at(experiment, Symbol(system.time), times)
+            parts.append(part | {symbol: values for symbol, values in curves.items() if values is not None})
+        shared = [symbol for symbol in parts[0] if all(symbol in part for part in parts)]
+        return {symbol: np.concatenate([part[symbol] for part in parts]) for symbol in shared}
+
+    def sizes(self, guessed: Mapping[Symbol, float]) -> Mapping[str, float]:
+        """Of the hidden states, and of the parameters and fields that have no guess."""
+        problem, system = self.problem, self.problem.system
+        balance = Balance({**self.samples, **guessed}, {system.time: self.rate})
+        for equation in system.equations:
+            balance.equate(equation.left, equation.right)
+        for index, observation in enumerate(problem.observations):
+            size = _rms(problem.readings.values[problem.readings.observation == index])
+            balance.match(observation.expression, size, OBSERVED_WEIGHT)
+        for symbol, value in system.initial.items():
+            assert not isinstance(value, FromData)
+            first = self.curve(symbol, 0, np.array([problem.dataset.experiments[0].start]))
+            if first is None:
+                balance.equate(symbol, value, HIDDEN_INITIAL_WEIGHT)
+            else:
+                balance.match(value, abs(first[0]), FIRST_READING_WEIGHT)
+        for changes in {event.changes for run in problem.dataset.experiments for event in run.events[:10]}:
+            for change in changes:
+                balance.match(change.value, 0.0, OBSERVED_WEIGHT)
+        return balance.solve()
+
+    def initial_value(self, symbol: Symbol, experiment: int, unknowns: np.ndarray) -> np.ndarray | None:
+        """(seeds,): what the model says, for unknowns (seeds, unknowns). None if it says nothing that can be used yet."""
+        problem, value = self.problem, self.problem.system.initial.get(symbol)
+        run = problem.dataset.experiments[experiment]
+        known = known_at(run, Symbol(problem.system.time), np.full(len(unknowns), run.start))
+        known.update((name, unknowns[:, columns[experiment]]) for name, columns in problem.unknowns.parameters.items())
+        if value is None or isinstance(value, FromData) or not all(used in known for used in symbols(value)):
+            return None
+        return np.broadcast_to(evaluate(value, known), len(unknowns))
+
+
+def _rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(np.square(values))))

@@ -1,0 +1,111 @@
+"""A first look at one series: a smooth curve through it, its noise level and how fast it moves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dpbtrf, dpbtrs
+
+# Weights of the curvature penalty that are tried, for readings one unit apart.
+PENALTIES = 10.0 ** np.arange(-2.0, 9.0)
+# An oscillation read fewer times than this in each period looks like noise to the smoother.
+SPARSE_PERIOD = 6.5
+# The periodogram looks at no more readings than this, from the start.
+PERIODOGRAM_READINGS = 300
+
+
+@dataclass(frozen=True)
+class Sketch:
+    times: np.ndarray
+    values: np.ndarray
+    spacing: np.ndarray
+    """The local mean of the intervals between the times."""
+    noise: float
+    period: float = np.inf
+    """Of an oscillation that was read too sparsely to be smoothed."""
+
+    def at(self, times: np.ndarray, order: int = 0) -> np.ndarray:
+        """The curve, or a derivative of it, level beyond its ends."""
+        values = self.values
+        for _ in range(order):
+            values = _slope(values, self.times, self.spacing)
+        return np.interp(times, self.times, values)
+
+
+def sketch(times: np.ndarray, values: np.ndarray) -> Sketch:
+    """A Whittaker smoother, with its penalty chosen by marginal likelihood. Replicates are averaged first.
+
+    It works on a clock that runs at the local sampling rate, so that readings spread over decades are followed in each.
+    """
+    times, which, counts = np.unique(times, return_inverse=True, return_counts=True)
+    means = np.bincount(which, values) / counts
+    if len(times) < 4:
+        return Sketch(times, means, np.diff(times), 0.1 * float(np.ptp(values)))
+    spacing = _local_mean(np.diff(times))
+    smooth, noise = _whittaker(_ticks(times, spacing), means, counts)
+    return _sparse_oscillation(times, means, noise) or Sketch(times, smooth, spacing, noise)
+
+
+def _local_mean(intervals: np.ndarray) -> np.ndarray:
+    """Over up to seven neighbours, and always as many on each side."""
+    index, total = np.arange(len(intervals)), np.concatenate([[0], np.cumsum(intervals)])
+    reach = np.minimum(3, np.minimum(index, index[::-1]).clip(min=1))
+    low, high = (index - reach).clip(min=0), (index + reach + 1).clip(max=len(intervals))
+    return (total[high] - total[low]) / (high - low)
+
+
+def _ticks(times: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    return (np.diff(times) / spacing).clip(min=0.05)
+
+
+def _slope(values: np.ndarray, times: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    if len(times) < 2:
+        return np.zeros_like(values)
+    between = np.diff(values) / (_ticks(times, spacing) * spacing)
+    return np.concatenate([between[:1], (between[1:] + between[:-1]) / 2, between[-1:]])
+
+
+def _whittaker(ticks: np.ndarray, values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, float]:
+    size, level = len(values), values.mean()
+    reach = np.sqrt(2 / (ticks[:-1] + ticks[1:]))
+    stencil = np.array([1 / ticks[:-1], -1 / ticks[:-1] - 1 / ticks[1:], 1 / ticks[1:]]) * reach
+    bands = np.zeros((3, size))
+    for first in range(3):
+        for second in range(first, 3):
+            bands[second - first, first : size - 2 + first] += stencil[first] * stencil[second]
+    centred, trials = values - level, []
+    for penalty in PENALTIES[PENALTIES <= size**4]:
+        matrix = penalty * bands
+        matrix[0] += counts
+        factor = dpbtrf(matrix, lower=1)[0]
+        smooth = dpbtrs(factor, counts * centred, lower=1)[0]
+        variance = max(float((counts * centred) @ (centred - smooth)) / (size - 2), 1e-300)
+        trials.append(((size - 2) * np.log(variance / penalty) + 2 * np.log(factor[0]).sum(), variance, smooth))
+    _, variance, smooth = min(trials, key=lambda trial: trial[0])
+    return smooth + level, variance**0.5
+
+
+def _sparse_oscillation(times: np.ndarray, values: np.ndarray, smoothed_noise: float) -> Sketch | None:
+    """Where a sinusoid with a slowly changing amplitude and phase explains the readings better than smoothing did."""
+    early, seen = times[:PERIODOGRAM_READINGS] - times[0], values[:PERIODOGRAM_READINGS]
+    if len(early) < 8:
+        return None
+    interval = early[-1] / (len(early) - 1)
+    rates = np.arange(4, 4 * len(early)) * np.pi / (4 * len(early) * interval)
+    trend = np.polynomial.Polynomial.fit(early, seen, 1)(early)
+    rate = rates[np.abs(np.exp(1j * np.outer(rates, early)) @ (seen - trend)).argmax()]
+    period = 2 * np.pi / rate
+    if period > SPARSE_PERIOD * interval:
+        return None
+    fine = np.union1d(times, np.linspace(times[0], times[-1], min(int(16 * np.ptp(times) / period), 8 * len(times))))
+    nearby = np.searchsorted(times, fine)[:, None] + np.arange(-20, 20)
+    is_real, nearby = (nearby >= 0) & (nearby < len(times)), nearby.clip(0, len(times) - 1)
+    phase = rate * (times[nearby] - fine[:, None])
+    weight = np.exp(-0.5 * (phase / (1.5 * np.pi)) ** 2) * is_real + 1e-6 * is_real
+    design = np.stack([np.ones_like(phase), np.cos(phase), np.sin(phase)], 1)
+    gram = (design * weight[:, None]) @ design.mT + 1e-3 * np.diag([0, 1, 1]) * weight.sum(1)[:, None, None]
+    fitted = np.linalg.solve(gram, design @ (weight * values[nearby])[..., None])[..., 0]
+    curve = fitted[:, 0] + fitted[:, 1]
+    noise = 1.4 * float(np.sqrt(np.mean((np.interp(times, fine, curve) - values) ** 2)))
+    if noise > 0.6 * values.std() and noise > 0.7 * smoothed_noise:
+        return None
+    return Sketch(fine, curve, _local_mean(np.diff(fine)), min(noise, smoothed_noise), period)
