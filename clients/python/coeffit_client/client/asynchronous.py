@@ -166,7 +166,7 @@ class AsyncClient:
             while sent < len(requests):
                 parcel = await self._channel.compute(partial(_parcel, requests[sent : sent + PARCEL_FITS]))
                 fits = (await self._caller.call("BatchCreateFits", parcel, self._timeout)).fits
-                pending |= {fit.id: index for index, fit in enumerate(fits, sent) if fit.id}
+                pending.update({fit.id: index for index, fit in enumerate(fits, sent) if fit.id})
                 for index, fit in enumerate(fits, sent):
                     if not fit.id:
                         yield index, outcome_of(fit)

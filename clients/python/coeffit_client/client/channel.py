@@ -16,12 +16,10 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from coeffit_client.errors import InputError
-from coeffit_client.v1 import fit_pb2
 from coeffit_client.wire.link import KEEPALIVE_SECONDS, Address, checked_token, read_credential
+from coeffit_client.wire.service import SERVICE
 
 Value = TypeVar("Value")
-
-_SERVICE = fit_pb2.DESCRIPTOR.services_by_name["FitService"]
 
 
 class Security(TypedDict, total=False):
@@ -71,10 +69,10 @@ class Channel:
             self._channel = self._grpc.insecure_channel(target, list(options.items()))
 
     def _start(self, name: str, request: Message, timeout: float | None) -> Any:
-        method = _SERVICE.methods_by_name[name]
+        method = SERVICE.methods_by_name[name]
         kind = self._channel.unary_stream if method.server_streaming else self._channel.unary_unary
         stub = kind(
-            f"/{_SERVICE.full_name}/{name}",
+            f"/{SERVICE.full_name}/{name}",
             request_serializer=type(request).SerializeToString,
             response_deserializer=GetMessageClass(method.output_type).FromString,
         )

@@ -9,6 +9,7 @@ from typing import Any
 import grpc
 from google.protobuf.message import Message
 from google.rpc import status_pb2
+from grpc_status import rpc_status
 
 from coeffit_client.client.channel import Channel
 from coeffit_client.errors import InputError
@@ -87,9 +88,8 @@ class Caller:
 
 
 def _status_of(failure: Any) -> status_pb2.Status:
-    for key, value in failure.trailing_metadata() or ():
-        if key == "grpc-status-details-bin":
-            return status_pb2.Status.FromString(value)
+    if status := rpc_status.from_call(failure):
+        return status
     # A server that is stopping cancels its calls. The client's own cancellations never come here.
     code = grpc.StatusCode.UNAVAILABLE if failure.code() == grpc.StatusCode.CANCELLED else failure.code()
     return status_pb2.Status(code=code.value[0], message=failure.details())

@@ -249,16 +249,18 @@ class Event(_message.Message):
     def __init__(self, at: _Optional[_Iterable[float]] = ..., add: _Optional[_Iterable[_Union[Expression, _Mapping]]] = ..., set: _Optional[_Iterable[_Union[Expression, _Mapping]]] = ..., column: _Optional[str] = ..., add_state: _Optional[str] = ..., set_state: _Optional[str] = ...) -> None: ...
 
 class Observe(_message.Message):
-    __slots__ = ("name", "of", "at", "noise")
+    __slots__ = ("name", "of", "at", "noise", "optional")
     NAME_FIELD_NUMBER: _ClassVar[int]
     OF_FIELD_NUMBER: _ClassVar[int]
     AT_FIELD_NUMBER: _ClassVar[int]
     NOISE_FIELD_NUMBER: _ClassVar[int]
+    OPTIONAL_FIELD_NUMBER: _ClassVar[int]
     name: str
     of: str
     at: _containers.RepeatedCompositeFieldContainer[Number]
     noise: Noise
-    def __init__(self, name: _Optional[str] = ..., of: _Optional[str] = ..., at: _Optional[_Iterable[_Union[Number, _Mapping]]] = ..., noise: _Optional[_Union[Noise, _Mapping]] = ...) -> None: ...
+    optional: bool
+    def __init__(self, name: _Optional[str] = ..., of: _Optional[str] = ..., at: _Optional[_Iterable[_Union[Number, _Mapping]]] = ..., noise: _Optional[_Union[Noise, _Mapping]] = ..., optional: bool = ...) -> None: ...
 
 class Noise(_message.Message):
     __slots__ = ("kind", "sd", "sd_column", "pooled", "limit", "df")

@@ -51,7 +51,7 @@ def pack_each(values: Mapping[str, object] | Iterable[object], messages: Any) ->
 def unpack(message: Message, kind: type[SomeRecord], where: str = "") -> SomeRecord:
     """The record that `message` holds. `where` names it in an InputError."""
     try:
-        return kind.model_validate(_plain(message, where))
+        return kind.model_validate(plain(message, where))
     except ValidationError as error:
         faults = error.errors(include_url=False)
         raise InputError(*(Violation(_path(where, *fault["loc"]), fault["msg"]) for fault in faults)) from None
@@ -64,7 +64,7 @@ def unpack_named(messages: Iterable[Any], where: str = "") -> dict[str, Any]:
         place = _path(where, message.name)
         if message.name in values:
             raise InputError.at(place, "is given twice; keep one")
-        values[message.name] = _plain(message, place, skip=1)
+        values[message.name] = plain(message, place, skip=1)
     return values
 
 
@@ -90,7 +90,7 @@ def _path(*keys: object) -> str:
     return ".".join(str(key) for key in keys if key != "")
 
 
-def _plain(message: Message, where: str, skip: int = 0) -> Any:
+def plain(message: Message, where: str = "", skip: int = 0) -> Any:
     """Dicts, lists and scalars. Unset enums and messages are left out, so that they take their defaults."""
     if isinstance(message, Timestamp):
         return message.ToDatetime(UTC)
@@ -112,11 +112,11 @@ def _plain_field(field: FieldDescriptor, value: Any, where: str) -> Any:
     if field.enum_type:
         return enum_word(field.enum_type, value, where)
     if isinstance(value, Message):
-        return _plain(value, where)
+        return plain(value, where)
     if not isinstance(value, MutableSequence):
         return value
     if field.message_type is None:
         return value[:]
     if field.message_type.fields[0].name == "name":
         return unpack_named(value, where)
-    return [_plain(item, _path(where, index)) for index, item in enumerate(value)]
+    return [plain(item, _path(where, index)) for index, item in enumerate(value)]

@@ -54,7 +54,7 @@ def _pack_noise(noise: Noise) -> Fields:
 
 def _unpack_noise(fields: Fields) -> Fields:
     column = fields.pop("sd_column")
-    return fields if column is None else fields | {"sd": FromColumn(column=column)}
+    return fields if column is None else fields | {"sd": {"column": column}}
 
 
 def _pack_estimate(estimate: Estimate) -> Fields:
@@ -79,7 +79,7 @@ SHAPES = {
     "Interval": _PAIR,
     "Constant": Shape(
         lambda value: dict(value) if isinstance(value, FromColumn) else {"value": value},
-        lambda fields: fields["value"] if fields["column"] is None else FromColumn(column=fields["column"]),
+        lambda fields: fields["value"] if fields["column"] is None else {"column": fields["column"]},
     ),
     "Initial": Shape(
         lambda value: {"from_data": True} if isinstance(value, FromData) else {"value": value},

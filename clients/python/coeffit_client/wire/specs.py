@@ -1,18 +1,19 @@
 """Requests to messages and back. What comes back from the wire is checked, since anyone may have written it."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 
 from coeffit_client.errors import InputError
-from coeffit_client.model.load import load_model
+from coeffit_client.model.load import load_model, parse_model
 from coeffit_client.model.schema import Model
-from coeffit_client.model.templates import template_names
+from coeffit_client.model.templates import template_names, template_text
 from coeffit_client.requests import FitOptions, FitRequest, Options, SimulateRequest
 from coeffit_client.result import Result
-from coeffit_client.tables.table import Column, Table, quote
+from coeffit_client.tables.table import Column, Table, check_size, quote
 from coeffit_client.v1 import spec_pb2
-from coeffit_client.wire.records import pack, pack_each, unpack, unpack_named
+from coeffit_client.wire.records import pack, pack_each, plain, unpack, unpack_named
 
 
 def pack_fit(request: FitRequest) -> spec_pb2.FitSpec:
@@ -52,14 +53,19 @@ def unpack_simulation(spec: spec_pb2.SimulationSpec, fit: Result | None = None) 
     )
 
 
+@cache
+def template_model(name: str) -> Model:
+    """Unlike `load_model`, this never takes the name for a path."""
+    return parse_model(template_text(name), name)
+
+
 def _unpack_model(spec: spec_pb2.FitSpec | spec_pb2.SimulationSpec) -> Model:
     if spec.HasField("model"):
-        return unpack(spec.model, Model)
-    # load_model would take any other text for a path.
-    if spec.template in template_names():
-        return load_model(spec.template)
-    found = f"{quote(spec.template)} is not a built-in model" if spec.template else "there is no model"
-    raise InputError.at("template", f"{found}; give `model`, or one of {', '.join(template_names())}")
+        return load_model(plain(spec.model))
+    if spec.template not in template_names():
+        found = f"{quote(spec.template)} is not a built-in model" if spec.template else "there is no model"
+        raise InputError.at("template", f"{found}; give `model`, or one of {', '.join(template_names())}")
+    return template_model(spec.template)
 
 
 def _pack_table(table: Table) -> spec_pb2.Table:
@@ -77,6 +83,7 @@ def _unpack_table(table: spec_pb2.Table, name: str) -> Table:
     if not table.columns:
         raise InputError.at(name, "has no columns")
     rows = len(table.lines or table.columns[0].numbers or table.columns[0].texts)
+    check_size(name, rows, len(table.columns))
     lines = np.array(table.lines, dtype=np.int64) if table.lines else np.arange(1, rows + 1, dtype=np.int64)
     columns = []
     for column in table.columns:

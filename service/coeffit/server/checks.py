@@ -1,0 +1,100 @@
+"""What runs in a checking process: everything that parses a request's model or tables before it is queued."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import TypeVar
+
+from google.protobuf.message import DecodeError, Message
+
+from coeffit_client.dataset.bind import bind
+from coeffit_client.errors import InputError
+from coeffit_client.model.templates import template_names
+from coeffit_client.requests import Options
+from coeffit_client.v1 import fit_pb2
+from coeffit_client.wire.link import MAX_BATCH
+from coeffit_client.wire.records import pack, pack_each, unpack
+from coeffit_client.wire.specs import template_model, unpack_fit
+
+SomeMessage = TypeVar("SomeMessage", bound=Message)
+
+MAX_REQUEST_ID = 128
+MAX_NAME = 200
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A fit that is ready to be queued."""
+
+    request_id: str
+    spec: bytes
+    digest: bytes
+    name: str
+    time_limit: float | None
+
+
+def parse(kind: type[SomeMessage], payload: bytes) -> SomeMessage:
+    try:
+        return kind.FromString(payload)
+    except DecodeError:
+        raise InputError.at("request", f"is not a {kind.DESCRIPTOR.full_name} message") from None
+
+
+def prepare() -> None:
+    """Build the grammar before the first request needs it."""
+    template_model(template_names()[0])
+
+
+def check_creation(payload: bytes) -> Checked:
+    return _checked(parse(fit_pb2.CreateFitRequest, payload))
+
+
+def check_batch(payload: bytes) -> list[Checked | InputError]:
+    requests = parse(fit_pb2.BatchCreateFitsRequest, payload).requests
+    if len(requests) > MAX_BATCH:
+        raise InputError.at("requests", f"has {len(requests)} fits; send at most {MAX_BATCH} at a time")
+    outcomes: list[Checked | InputError] = []
+    for request in requests:
+        try:
+            outcomes.append(_checked(request))
+        except InputError as error:
+            outcomes.append(error)
+    return outcomes
+
+
+def validate(payload: bytes) -> bytes:
+    request = unpack_fit(parse(fit_pb2.ValidateFitRequest, payload).spec)
+    notes = bind(request.model, request.tables).notes if request.tables else ()
+    return fit_pb2.ValidateFitResponse(notes=notes).SerializeToString()
+
+
+def list_templates() -> bytes:
+    response = fit_pb2.ListTemplatesResponse()
+    pack_each({name: template_model(name) for name in template_names()}, response.templates)
+    return response.SerializeToString()
+
+
+def check_simulation(payload: bytes) -> float | None:
+    """Its time limit. The worker that solves it checks the rest."""
+    return unpack(parse(fit_pb2.SimulateRequest, payload).spec.options, Options, "options").time_limit
+
+
+def check_prediction(payload: bytes) -> tuple[str | None, float | None]:
+    """The id of the stored fit that it needs, and its time limit."""
+    request = parse(fit_pb2.PredictRequest, payload)
+    if not request.WhichOneof("fit"):
+        raise InputError.at("fit", "is missing; give `fit_id` or `result`")
+    time_limit = unpack(request.spec.options, Options, "options").time_limit
+    return None if request.HasField("result") else request.fit_id, time_limit
+
+
+def _checked(creation: fit_pb2.CreateFitRequest) -> Checked:
+    if len(creation.request_id) > MAX_REQUEST_ID:
+        raise InputError.at("request_id", f"is longer than {MAX_REQUEST_ID} characters; use a UUID")
+    request = unpack_fit(creation.spec)
+    bind(request.model, request.tables)
+    digest = hashlib.sha256(creation.spec.SerializeToString(deterministic=True)).digest()
+    if creation.spec.template:
+        # A queued fit must not change with the templates of a later version.
+        pack(request.model, creation.spec.model)
+    name = ", ".join(table.name for table in request.tables)[:MAX_NAME]
+    return Checked(creation.request_id, creation.spec.SerializeToString(), digest, name, request.options.time_limit)

@@ -1,0 +1,142 @@
+"""Hands the lanes' turns to workers, and decides what becomes of work that goes wrong."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from coeffit.server import metrics, tasks
+from coeffit.server.fits import Fits
+from coeffit.server.jobs import Errand, Job
+from coeffit.server.lanes import Lanes
+from coeffit.server.logs import log
+from coeffit.server.workers.runner import BugError, Call, CrashError, LimitError, NoWorkerError, Slot
+from coeffit_client.errors import CancelledError, CoeffitError
+from coeffit_client.wire.status import ExhaustedError, ServerError
+
+MAX_CRASHES = 3
+DISK_RETRY_SECONDS = 1.0
+
+Outcomes = dict[Job, tasks.Fitted | CoeffitError | None]
+
+
+class Dispatcher:
+    def __init__(self, fits: Fits, lanes: Lanes[Job | Errand], max_seconds: float) -> None:
+        self._fits = fits
+        self._lanes = lanes
+        self._max_seconds = max_seconds
+        self._turns: set[asyncio.Future[None]] = set()
+
+    async def work(self, slot: Slot) -> None:
+        try:
+            while True:
+                # Work is left in the queue, for other slots, until this one's process has started.
+                with suppress(CrashError, LimitError, CancelledError):
+                    await slot.run(Call(tasks.prepare, math.inf))
+                await self._take_turn(slot, await self._lanes.take())
+        except NoWorkerError as error:
+            log("worker_unavailable", logging.WARNING, reason=str(error))
+
+    async def drain(self, seconds: float) -> None:
+        """Start nothing more, and give what is running this long to end."""
+        self._lanes.is_closed = True
+        if self._turns:
+            await asyncio.wait(self._turns, timeout=seconds)
+
+    async def run_errand(self, function: Callable[[], bytes], peer: str, time_limit: float | None) -> bytes:
+        errand = Errand(function, f"{peer} errand", time_limit)
+        self._lanes.put(errand)
+        try:
+            return await errand.answer
+        finally:
+            self._lanes.discard(errand)
+
+    async def _take_turn(self, slot: Slot, items: list[Job | Errand]) -> None:
+        turn: asyncio.Future[None] = asyncio.Future()
+        self._turns.add(turn)
+        start = time.perf_counter()
+        try:
+            if isinstance(items[0], Errand):
+                await self._run_errand(slot, items[0])
+            else:
+                await self._run_jobs(slot, [item for item in items if isinstance(item, Job)])
+        finally:
+            for item in items:
+                if not item.has_ended:
+                    if isinstance(item, Job):
+                        item.requeue()
+                    self._lanes.put(item)
+            self._lanes.end_turn(items[0].lane, len(items), time.perf_counter() - start)
+            self._turns.remove(turn)
+            turn.set_result(None)
+
+    async def _run_errand(self, slot: Slot, errand: Errand) -> None:
+        try:
+            errand.end(
+                await slot.run(Call(errand.function, self._seconds_for(errand), is_cancelled=errand.answer.done))
+            )
+        except CancelledError:
+            return
+        except (CrashError, LimitError) as error:
+            errand.end(ServerError(f"the solve has no result: {error}"))
+        except (BugError, CoeffitError) as error:
+            errand.end(error)
+
+    async def _run_jobs(self, slot: Slot, jobs: list[Job]) -> None:
+        """Those that have not ended afterwards go back to their lane."""
+        for job in jobs:
+            job.start()
+            log("fit_started", fit=job.fit.id, together=len(jobs))
+        try:
+            call = Call(
+                partial(tasks.run_fits, await self._fits.specs(jobs)),
+                sum(map(self._seconds_for, jobs)),
+                jobs[0].advance,
+                lambda: any(job.has_ended for job in jobs),
+            )
+            outcomes: Outcomes = dict(zip(jobs, await slot.run(call), strict=True))
+        except CancelledError:
+            return
+        except CrashError as error:
+            metrics.CRASHES.inc()
+            outcomes = {job: _after_crash(job, error) for job in jobs}
+        except (BugError, LimitError, CoeffitError) as error:
+            log("fit_failed", logging.ERROR, fits=[job.fit.id for job in jobs], reason=str(error))
+            if len(jobs) > 1:  # Run each by itself, to find which is at fault.
+                for job in jobs:
+                    job.runs_alone = True
+                return
+            outcomes = {jobs[0]: _shown(jobs[0], error)}
+        await self._settle(outcomes)
+
+    async def _settle(self, outcomes: Outcomes) -> None:
+        """While the disk is full the outcomes are held, and their worker with them."""
+        while True:
+            try:
+                return await self._fits.settle(outcomes)
+            except ExhaustedError as error:
+                for job in outcomes:
+                    job.hold(error)
+                await asyncio.sleep(DISK_RETRY_SECONDS)
+
+    def _seconds_for(self, item: Job | Errand) -> float:
+        return min(item.time_limit or math.inf, self._max_seconds)
+
+
+def _after_crash(job: Job, error: CrashError) -> ServerError | None:
+    job.fit.crashes += 1
+    job.runs_alone = True
+    log("worker_crashed", logging.WARNING, fit=job.fit.id, crashes=job.fit.crashes, reason=str(error))
+    if job.fit.crashes < MAX_CRASHES:
+        return None
+    return ServerError(f"fit {job.fit.id} was given up after {MAX_CRASHES} tries; each time, {error}")
+
+
+def _shown(job: Job, error: Exception) -> CoeffitError:
+    if isinstance(error, CoeffitError):
+        return error
+    reason = error if isinstance(error, LimitError) else "it met a fault in coeffit, which is in the server's log"
+    return ServerError(f"fit {job.fit.id} has no result: {reason}")

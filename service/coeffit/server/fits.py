@@ -1,0 +1,209 @@
+"""The fits' lives, from creation to deletion. Every change is on disk before anyone hears of it."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from datetime import UTC, datetime
+from functools import partial
+from typing import ParamSpec, TypeVar
+
+from coeffit.server import metrics
+from coeffit.server.checks import Checked
+from coeffit.server.jobs import Errand, Job
+from coeffit.server.lanes import Lanes
+from coeffit.server.logs import log
+from coeffit.server.store import NewRow, Row, Store
+from coeffit.server.tasks import Fitted
+from coeffit_client.errors import CancelledError, CoeffitError, InputError
+from coeffit_client.v1 import fit_pb2, result_pb2
+from coeffit_client.wire.records import enum_word
+from coeffit_client.wire.status import ExhaustedError, StateError, UnavailableError, pack_failure
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+
+# The rest of the queue is kept for connections that have nothing waiting and send one fit.
+BULK_SHARE = 0.9
+RETRY_SECONDS = 1.0
+
+
+class Fits:
+    def __init__(self, store: Store, lanes: Lanes[Job | Errand], max_queue: int) -> None:
+        self._store = store
+        self._lanes = lanes
+        self._max_queue = max_queue
+        self._thread = ThreadPoolExecutor(1, "store")
+        self._changing = asyncio.Lock()
+        self._jobs: dict[str, Job] = {}
+        for row in store.unfinished():
+            self._enqueue(row, "fit_recovered")
+        for word, state in (("queued", fit_pb2.FIT_STATE_QUEUED), ("running", fit_pb2.FIT_STATE_RUNNING)):
+            metrics.FITS.labels(word).set_function(partial(self._count, state))
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    async def create(
+        self, requests: Sequence[Checked | InputError], peer: str, is_batch: bool
+    ) -> list[fit_pb2.Fit | InputError]:
+        """One outcome for each request, or for as many as the queue has room for."""
+        # A caller that goes away must not leave a fit stored but not queued.
+        return await asyncio.shield(self._create(requests, f"{peer} batch" if is_batch else peer, is_batch))
+
+    async def _create(
+        self, requests: Sequence[Checked | InputError], lane: str, is_batch: bool
+    ) -> list[fit_pb2.Fit | InputError]:
+        async with self._changing:
+            if self._lanes.is_closed:
+                raise UnavailableError("the server is shutting down")
+            request_ids = [request.request_id for request in requests if isinstance(request, Checked)]
+            seen = await self._stored(self._store.requested, request_ids)
+            share = BULK_SHARE if is_batch or lane in self._lanes else 1
+            room = max(1, int(share * self._max_queue)) - len(self._jobs)
+            rows: list[NewRow] = []
+            outcomes: list[fit_pb2.Fit | InputError] = []
+            for request in requests:
+                if isinstance(request, InputError):
+                    outcomes.append(request)
+                elif request.request_id and request.request_id in seen:
+                    digest, fit = seen[request.request_id]
+                    reused = InputError.at("request_id", f"belongs to another request, fit {fit.id}; use a new one")
+                    outcomes.append(self._current(fit) if digest == request.digest else reused)
+                elif len(rows) < room:
+                    rows.append(_new_row(request, lane, is_batch))
+                    outcomes.append(rows[-1].fit)
+                    seen[request.request_id] = request.digest, rows[-1].fit
+                elif outcomes:
+                    break
+                else:
+                    raise ExhaustedError(
+                        f"the queue is full, with {len(self._jobs)} fits; try again later", RETRY_SECONDS
+                    )
+            await self._stored(self._store.add, rows)
+            for row in rows:
+                self._enqueue(row, "fit_queued")
+            return outcomes
+
+    async def whole(self, fit_id: str) -> bytes:
+        """The serialised Fit, with its result if it has one."""
+        job = self._jobs.get(fit_id)
+        return job.fit.SerializeToString() if job else await self._stored(self._store.whole, fit_id)
+
+    async def summary(self, fit_id: str) -> fit_pb2.Fit:
+        job = self._jobs.get(fit_id)
+        return job.fit if job else await self._stored(self._store.summary, fit_id)
+
+    async def specs(self, jobs: Sequence[Job]) -> list[bytes]:
+        return await self._stored(self._store.specs, [job.fit.id for job in jobs])
+
+    async def follow(self, fit_ids: Sequence[str], with_changes: bool) -> AsyncGenerator[bytes, None]:
+        """Each fit when it ends and, `with_changes`, as it changes. A slow reader gets only the latest change."""
+        remaining, changed, wake = set(fit_ids), dict.fromkeys(fit_ids), asyncio.Event()
+
+        def notice(fit_id: str) -> None:
+            changed[fit_id] = None
+            wake.set()
+
+        jobs = [self._jobs[fit_id] for fit_id in remaining if fit_id in self._jobs]
+        for job in jobs:
+            job.listeners.add(notice)
+        try:
+            while remaining:
+                while not changed:
+                    wake.clear()
+                    await wake.wait()
+                del changed[fit_id := next(iter(changed))]
+                if fit_id not in self._jobs:
+                    remaining.remove(fit_id)
+                elif obstacle := self._jobs[fit_id].obstacle:
+                    raise ExhaustedError(f"{obstacle}. Fit {fit_id} is held, and will be stored when there is room")
+                if with_changes or fit_id not in remaining:
+                    yield await self.whole(fit_id)
+        finally:
+            for job in jobs:
+                job.listeners.discard(notice)
+
+    async def page(self, state: int, before: int, size: int) -> tuple[list[fit_pb2.Fit], int | None]:
+        """Up to `size` fits, and where the next page starts. A page of queued or running fits may be short."""
+        stored_state = fit_pb2.FIT_STATE_QUEUED if state == fit_pb2.FIT_STATE_RUNNING else state
+        rows = await self._stored(self._store.page, stored_state or None, before, size + 1)
+        fits = [self._current(fit) for _, fit in rows[:size]]
+        return [fit for fit in fits if state in (0, fit.state)], rows[size - 1][0] if len(rows) > size else None
+
+    async def cancel(self, fit_id: str) -> fit_pb2.Fit:
+        if job := self._jobs.get(fit_id):
+            await self.settle({job: CancelledError()})
+        return await self.summary(fit_id)
+
+    async def delete(self, fit_id: str) -> None:
+        if fit_id in self._jobs:
+            raise StateError(f"fit {fit_id} has not ended; cancel it first")
+        await self._stored(self._store.delete, fit_id)
+        log("fit_deleted", fit=fit_id)
+
+    async def settle(self, outcomes: Mapping[Job, Fitted | CoeffitError | None]) -> None:
+        """Store what jobs came to, or for None just their count of crashes. The first outcome of a job stands."""
+        await asyncio.shield(self._settle(outcomes))
+
+    async def _settle(self, outcomes: Mapping[Job, Fitted | CoeffitError | None]) -> None:
+        async with self._changing:
+            changes = {job: _changed(job.fit, outcome) for job, outcome in outcomes.items() if not job.has_ended}
+            await self._stored(self._store.update, changes.values())
+            for job, (fit, _) in changes.items():
+                job.fit, job.obstacle = fit, None
+                if job.has_ended:
+                    del self._jobs[fit.id]
+                    self._lanes.discard(job)
+                    _record_ending(fit)
+                job.announce()
+
+    def _enqueue(self, row: Row, event: str) -> None:
+        job = Job(row.fit, row.lane, not row.is_batched or row.fit.crashes > 0, row.time_limit)
+        self._jobs[job.fit.id] = job
+        self._lanes.put(job)
+        log(event, fit=job.fit.id, name=job.fit.name)
+
+    def _current(self, stored: fit_pb2.Fit) -> fit_pb2.Fit:
+        return self._jobs[stored.id].fit if stored.id in self._jobs else stored
+
+    def _count(self, state: int) -> int:
+        return sum(job.fit.state == state for job in list(self._jobs.values()))
+
+    async def _stored(
+        self, method: Callable[Arguments, Value], *arguments: Arguments.args, **keywords: Arguments.kwargs
+    ) -> Value:
+        return await asyncio.wrap_future(self._thread.submit(method, *arguments, **keywords))
+
+
+def _new_row(request: Checked, lane: str, is_batched: bool) -> NewRow:
+    fit = fit_pb2.Fit(id=uuid.uuid4().hex[:16], state=fit_pb2.FIT_STATE_QUEUED, name=request.name, stage="queued")
+    fit.create_time.FromDatetime(datetime.now(UTC))
+    return NewRow(fit, lane, is_batched, request.time_limit, request.request_id, request.digest, request.spec)
+
+
+def _changed(before: fit_pb2.Fit, outcome: Fitted | CoeffitError | None) -> tuple[fit_pb2.Fit, bytes | None]:
+    fit = copy(before)
+    if outcome is None:
+        fit.state, fit.stage, fit.fraction = fit_pb2.FIT_STATE_QUEUED, "queued", 0
+        return fit, None
+    fit.end_time.FromDatetime(datetime.now(UTC))
+    if isinstance(outcome, Fitted):
+        fit.state, fit.stage, fit.fraction, fit.verdict = fit_pb2.FIT_STATE_DONE, "done", 1, outcome.verdict
+        return fit, outcome.result
+    if isinstance(outcome, CancelledError):
+        fit.state = fit_pb2.FIT_STATE_CANCELLED
+    else:
+        fit.state = fit_pb2.FIT_STATE_ERROR
+        fit.error.CopyFrom(pack_failure(outcome))
+    return fit, None
+
+
+def _record_ending(fit: fit_pb2.Fit) -> None:
+    enum, number = (result_pb2.Verdict, fit.verdict) if fit.verdict else (fit_pb2.FitState, fit.state)
+    outcome = enum_word(enum.DESCRIPTOR, number)
+    seconds = (fit.end_time.ToMilliseconds() - fit.create_time.ToMilliseconds()) / 1000
+    metrics.FITS_ENDED.labels(outcome).inc()
+    metrics.FIT_SECONDS.observe(seconds)
+    log("fit_ended", fit=fit.id, outcome=outcome, seconds=seconds)

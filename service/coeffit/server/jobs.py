@@ -1,0 +1,72 @@
+"""The work that waits in the lanes."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from coeffit_client.errors import CoeffitError
+from coeffit_client.requests import Progress
+from coeffit_client.v1 import fit_pb2
+
+
+@dataclass(eq=False)
+class Job:
+    """A stored fit that has not ended."""
+
+    fit: fit_pb2.Fit
+    lane: str
+    runs_alone: bool
+    time_limit: float | None
+    listeners: set[Callable[[str], None]] = field(default_factory=set)
+    """Each is called with the fit's id when it changes."""
+    obstacle: CoeffitError | None = None
+    """Why its outcome cannot be stored yet."""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.fit.state not in (fit_pb2.FIT_STATE_QUEUED, fit_pb2.FIT_STATE_RUNNING)
+
+    def announce(self) -> None:
+        for listener in self.listeners:
+            listener(self.fit.id)
+
+    def start(self) -> None:
+        self.fit.state = fit_pb2.FIT_STATE_RUNNING
+        self.advance(Progress("starting", 0))
+
+    def requeue(self) -> None:
+        self.fit.state, self.fit.stage, self.fit.fraction = fit_pb2.FIT_STATE_QUEUED, "queued", 0
+        self.obstacle = None
+        self.announce()
+
+    def hold(self, obstacle: CoeffitError) -> None:
+        self.obstacle = obstacle
+        self.advance(Progress("waiting for disk space", self.fit.fraction))
+
+    def advance(self, progress: Progress) -> None:
+        if self.fit.state == fit_pb2.FIT_STATE_RUNNING:
+            self.fit.stage, self.fit.fraction = progress.stage, progress.fraction
+            self.announce()
+
+
+@dataclass(eq=False)
+class Errand:
+    """A forward solve. It is not stored, and lasts as long as its caller waits."""
+
+    function: Callable[[], bytes]
+    lane: str
+    time_limit: float | None
+    answer: asyncio.Future[bytes] = field(default_factory=asyncio.Future)
+    runs_alone: bool = True
+
+    @property
+    def has_ended(self) -> bool:
+        return self.answer.done()
+
+    def end(self, outcome: bytes | Exception) -> None:
+        if self.has_ended:
+            return
+        if isinstance(outcome, Exception):
+            self.answer.set_exception(outcome)
+        else:
+            self.answer.set_result(outcome)

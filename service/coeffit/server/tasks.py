@@ -1,0 +1,65 @@
+"""What runs in a fitting process. The engine is imported there alone, since it brings torch with it."""
+
+import importlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from coeffit.server.workers.child import is_cancelled, report_progress
+from coeffit_client.errors import CoeffitError, InputError
+from coeffit_client.requests import SimulateRequest
+from coeffit_client.result import Result
+from coeffit_client.v1 import fit_pb2, result_pb2, spec_pb2
+from coeffit_client.wire.records import pack, unpack
+from coeffit_client.wire.specs import unpack_fit, unpack_simulation
+from coeffit_client.wire.status import ServerError
+
+# SQLite stores no value over a billion bytes.
+MAX_RESULT_BYTES = 900 * 2**20
+
+
+@dataclass(frozen=True)
+class Fitted:
+    verdict: result_pb2.Verdict
+    result: bytes
+    """A Fit with only its result set. Joined to the bytes of the rest, it is the whole Fit, without being parsed."""
+
+
+def prepare() -> None:
+    importlib.import_module("coeffit.engine")
+
+
+def run_fits(specs: Sequence[bytes]) -> list[Fitted | CoeffitError]:
+    from coeffit import engine
+
+    requests = [unpack_fit(spec_pb2.FitSpec.FromString(spec)) for spec in specs]
+    if len(requests) == 1:
+        return [_fitted(engine.run_fit(requests[0], report_progress, is_cancelled))]
+    outcomes = {index: _fitted(outcome) for index, outcome in engine.run_fits(requests, is_cancelled)}
+    return [outcomes[index] for index in range(len(requests))]
+
+
+def simulate(payload: bytes) -> bytes:
+    return _solved(unpack_simulation(fit_pb2.SimulateRequest.FromString(payload).spec))
+
+
+def predict(payload: bytes, stored_fit: bytes | None) -> bytes:
+    request = fit_pb2.PredictRequest.FromString(payload)
+    result = request.result if stored_fit is None else fit_pb2.Fit.FromString(stored_fit).result
+    return _solved(unpack_simulation(request.spec, unpack(result, Result, "result")))
+
+
+def _fitted(outcome: Result | InputError) -> Fitted | CoeffitError:
+    if isinstance(outcome, InputError):
+        return outcome
+    fit = fit_pb2.Fit()
+    pack(outcome, fit.result)
+    result = fit.SerializeToString()
+    if len(result) > MAX_RESULT_BYTES:
+        return ServerError(f"the result takes {len(result) / 2**20:.0f} MiB, too much to store; run this fit locally")
+    return Fitted(fit.result.verdict, result)
+
+
+def _solved(request: SimulateRequest) -> bytes:
+    from coeffit import engine
+
+    return pack(engine.run_simulation(request, None, is_cancelled), result_pb2.Simulation()).SerializeToString()

@@ -1,0 +1,120 @@
+"""Workers on a Dask cluster.
+
+A Dask task does not fit by itself. It hands the call to a worker process beside it, so limits and crashes work as they
+do locally. Each task is pinned to one Dask worker, so that Dask never runs it again: the job store alone decides that.
+"""
+
+import asyncio
+import logging
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import distributed
+
+from coeffit.server.logs import log
+from coeffit.server.workers.cluster_task import Seat, Task, visit
+from coeffit.server.workers.process import Recipe
+from coeffit.server.workers.runner import Call, CrashError, NoWorkerError, Value, Work
+
+# Dask's own cancel does not stop a running task, so the server visits it this often, with a flag.
+VISIT_SECONDS = 0.25
+# How long the scheduler or a worker may take to answer.
+ANSWER_SECONDS = 3.0
+ROLL_CALL_SECONDS = 1.0
+
+
+def seats_of(workers: dict[str, dict[str, Any]]) -> list[Seat]:
+    """One for each GPU of a worker that declares the resource `GPU`, and for each thread of any other."""
+    seats = []
+    for address, worker in workers.items():
+        gpus, threads = int(worker["resources"].get("GPU", 0)), worker["nthreads"]
+        seats += [Seat(address, index, bool(gpus)) for index in range(min(gpus or threads, threads))]
+    return seats
+
+
+@dataclass(frozen=True)
+class DaskRunner:
+    recipe: Recipe
+    address: str
+
+    async def staff(self, work: Work) -> None:
+        while True:
+            try:
+                async with distributed.Client(
+                    self.address, asynchronous=True, set_as_default=False, timeout=ANSWER_SECONDS
+                ) as client:
+                    log("cluster_connected", address=self.address)
+                    await self._staff_cluster(client, work)
+            except NoWorkerError as error:
+                log("cluster_lost", logging.WARNING, address=self.address, reason=str(error))
+            except OSError as error:
+                log("cluster_unreachable", logging.WARNING, address=self.address, reason=str(error))
+            await asyncio.sleep(ROLL_CALL_SECONDS)
+
+    async def _staff_cluster(self, client: distributed.Client, work: Work) -> None:
+        tasks: dict[Seat, asyncio.Task[None]] = {}
+        try:
+            while True:
+                for seat in [seat for seat, task in tasks.items() if task.done()]:
+                    tasks.pop(seat).result()
+                for seat in seats_of(await _workers_of(client)):
+                    if seat not in tasks:
+                        tasks[seat] = asyncio.create_task(work(DaskSlot(client, seat, self.recipe)))
+                await asyncio.sleep(ROLL_CALL_SECONDS)
+        finally:
+            for task in tasks.values():
+                task.cancel()
+            await asyncio.gather(*tasks.values(), return_exceptions=True)
+
+
+@dataclass(frozen=True)
+class DaskSlot:
+    client: distributed.Client
+    seat: Seat
+    recipe: Recipe
+
+    async def run(self, call: Call[Value]) -> Value:
+        if self.seat.address not in await _workers_of(self.client):
+            raise NoWorkerError(f"{self.seat.address} has left the cluster")
+        key = f"coeffit-{uuid.uuid4()}"
+        task = Task(key, self.seat, self.recipe, call.function, call.seconds)
+        future = self.client.submit(task.run, key=key, workers=[self.seat.address])
+        ending = asyncio.ensure_future(future)
+        try:
+            while not (await asyncio.wait([ending], timeout=VISIT_SECONDS))[0]:
+                await self._visit(key, call)
+            if ending.cancelled() or ending.exception():
+                await self._check_presence()
+                raise NoWorkerError(f"Dask could not run the task: {ending.cancelled() or ending.exception()!r}")
+        finally:
+            ending.cancel()
+            future.release()
+        outcome: Value | Exception = ending.result()
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    async def _visit(self, key: str, call: Call[Any]) -> None:
+        with suppress(OSError):  # The check below tells a slow worker from a dead one.
+            async with asyncio.timeout(ANSWER_SECONDS):
+                answers = await self.client.run(visit, key, call.is_cancelled(), workers=[self.seat.address])
+            if progress := answers[self.seat.address]:
+                call.on_progress(progress)
+        await self._check_presence()
+
+    async def _check_presence(self) -> None:
+        if self.seat.address not in await _workers_of(self.client):
+            raise CrashError(f"{self.seat.address} has left the cluster")
+
+
+async def _workers_of(client: distributed.Client) -> dict[str, dict[str, Any]]:
+    if client.status != "running" or client.scheduler is None:
+        raise NoWorkerError("the connection to the scheduler is closed")
+    try:
+        async with asyncio.timeout(ANSWER_SECONDS):
+            workers: dict[str, dict[str, Any]] = (await client.scheduler.identity(n_workers=-1))["workers"]
+    except OSError as error:
+        raise NoWorkerError(f"the scheduler does not answer: {error!r}") from None
+    return workers
