@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from coeffit.server.commands import backup, serve
 from coeffit_client.cli.app import build_app, run
 
 if TYPE_CHECKING:
@@ -17,4 +18,6 @@ def _local() -> "Backend":
 
 def main(arguments: Sequence[str] | None = None) -> None:
     app = build_app()
+    app.command()(serve)
+    app.command()(backup)
     run(app, arguments, _local)

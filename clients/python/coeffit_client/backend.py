@@ -1,18 +1,24 @@
 """Where work runs. A subclass runs requests, here or on a server; the calls that users make are built on that."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import Unpack
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Unpack
 
+from coeffit_client.batch.run import run_batch
 from coeffit_client.errors import CoeffitError
-from coeffit_client.prepare import Data, FitKeywords, ModelSource, fit_request
-from coeffit_client.requests import FitRequest, Progress, SimulateRequest
+from coeffit_client.forward import Grid, predict_request, simulate_request, trial_frame
+from coeffit_client.prepare import Data, FitKeywords, Keywords, ModelSource, fit_request
+from coeffit_client.requests import FitRequest, OnProgress, SimulateRequest
 from coeffit_client.result import Result, Simulation
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class Backend(ABC):
     @abstractmethod
-    def run_fit(self, request: FitRequest, on_progress: Callable[[Progress], None] | None = None) -> Result: ...
+    def run_fit(self, request: FitRequest, on_progress: OnProgress = None) -> Result: ...
 
     @abstractmethod
     def run_fits(self, requests: Sequence[FitRequest]) -> Iterator[tuple[int, Result | CoeffitError]]:
@@ -22,12 +28,79 @@ class Backend(ABC):
     def run_simulation(self, request: SimulateRequest) -> Simulation: ...
 
     def fit(
+        self, model: ModelSource, data: Data, *, on_progress: OnProgress = None, **options: Unpack[FitKeywords]
+    ) -> Result:
+        """Fit `model` to `data`. Several tables, in a list or by name in a dict, are the experiments of one fit."""
+        return self.run_fit(fit_request(model, data, **options), on_progress)
+
+    def batch(
         self,
         model: ModelSource,
         data: Data,
         *,
-        on_progress: Callable[[Progress], None] | None = None,
+        by: str | None = None,
+        each: str | None = None,
+        out: str | PathLike[str] | None = None,
+        pages: bool = False,
+        on_progress: OnProgress = None,
         **options: Unpack[FitKeywords],
-    ) -> Result:
-        """Fit `model` to `data`. Several tables, in a list or by name in a dict, are the experiments of one fit."""
-        return self.run_fit(fit_request(model, data, **options), on_progress)
+    ) -> "DataFrame":
+        """One fit, and one row, for each table, each value of the column `by`, or each column that matches `each`.
+
+        A table that cannot be fitted gives a `failed` row with its error. With `out`, results are saved as they come,
+        and a second call fits only what is missing or has changed.
+        """
+        summary = run_batch(
+            self.run_fits, model, data, by=by, each=each, out=out, pages=pages, on_progress=on_progress, **options
+        )
+        return summary.frame()
+
+    def simulate(
+        self,
+        model: ModelSource,
+        points: "Data | None" = None,
+        *,
+        grid: Grid | None = None,
+        values: Mapping[str, float] | None = None,
+        **options: Unpack[Keywords],
+    ) -> Simulation:
+        """Solve a model whose parameters have `values`, at each row of `points` or each combination in `grid`."""
+        return self.run_simulation(simulate_request(model, points, grid=grid, values=values, **options))
+
+    def trial_data(
+        self,
+        model: ModelSource,
+        points: "Data | None" = None,
+        *,
+        noise: float,
+        grid: Grid | None = None,
+        values: Mapping[str, float] | None = None,
+        **options: Unpack[Keywords],
+    ) -> "DataFrame":
+        """Simulated readings with seeded noise of the model's kind, as a table that `fit` takes."""
+        request = simulate_request(model, points, grid=grid, values=values, noise=noise, **options)
+        simulation = self.run_simulation(request)
+        if simulation.verdict == "failed":
+            raise CoeffitError(" ".join(warning.message for warning in simulation.warnings))
+        return trial_frame(request, simulation)
+
+    def predict(
+        self,
+        fit: Result | str | PathLike[str],
+        points: "Data | None" = None,
+        *,
+        grid: Grid | None = None,
+        until: float | None = None,
+        values: Mapping[str, float] | None = None,
+        initial: Mapping[str, float | str] | None = None,
+        model: "ModelSource | None" = None,
+        **options: Unpack[Keywords],
+    ) -> Simulation:
+        """Run a finished fit again, with bands: to a later time, from other initial values, or under a changed model.
+
+        New inputs and doses are columns of `points`. Without `points` or `grid`, the fit's own span is used.
+        """
+        request = predict_request(
+            fit, points, grid=grid, until=until, values=values, initial=initial, model=model, **options
+        )
+        return self.run_simulation(request)

@@ -2,23 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack
 
-from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
 from coeffit_client.errors import InputError, Violation
-from coeffit_client.model.load import load_model
-from coeffit_client.model.schema import Model, Read
+from coeffit_client.model.load import Source, load_model
+from coeffit_client.model.schema import Read
 from coeffit_client.requests import FitOptions, FitRequest, Options
-from coeffit_client.tables.read import read_table
+from coeffit_client.tables.read import TableSource, read_table
 from coeffit_client.tables.table import Table
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-ModelSource: TypeAlias = "Model | Mapping[str, Any] | str | PathLike[str]"
-TableSource: TypeAlias = "str | PathLike[str] | DataFrame | Mapping[str, ArrayLike] | Table"
+ModelSource: TypeAlias = Source
 Data: TypeAlias = "TableSource | Sequence[TableSource] | Mapping[str, TableSource]"
 SomeOptions = TypeVar("SomeOptions", bound=Options)
 

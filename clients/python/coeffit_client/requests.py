@@ -1,6 +1,6 @@
 """What a back end is asked to do, and how it reports on the way. Requests carry data, never paths."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -59,3 +59,6 @@ class Progress:
     stage: str
     fraction: float
     """From 0 to 1, never falling."""
+
+
+OnProgress = Callable[[Progress], None] | None

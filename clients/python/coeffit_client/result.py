@@ -1,6 +1,5 @@
 """What a fit or a forward solve returns. A figure that does not exist is None, or NaN in an array: null in JSON."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
@@ -92,9 +91,15 @@ class Trajectory(Record):
     """By state, how far its equation is from holding along the grid, as a share of the equation's typical size."""
 
     @property
-    def curves(self) -> Mapping[str, Band]:
-        """The states and what is observed. A column that bears a state's name stands in for that state."""
-        return self.states | self.observed
+    def curves(self) -> dict[str, Band]:
+        """The states, and then what is observed. A column named as a state is listed only if it differs from it."""
+        curves = dict(self.states)
+        for name, band in self.observed.items():
+            if name not in self.states:
+                curves[name] = band
+            elif not np.array_equal(band.estimate, self.states[name].estimate, equal_nan=True):
+                curves[f"{name}_observed"] = band
+        return curves
 
     def columns(self) -> Columns:
         curves = (column for name, band in self.curves.items() for column in band.columns(name))

@@ -1,0 +1,93 @@
+"""From sources to the fits of a batch: one for each table, each group of its rows, or each of its columns."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from coeffit_client.batch.sources import Source
+from coeffit_client.dataset.rows import meets
+from coeffit_client.dataset.sheet import Sheet, _setting_columns
+from coeffit_client.errors import InputError
+from coeffit_client.model.resolve import resolve
+from coeffit_client.model.schema import Model
+from coeffit_client.model.wording import listed
+from coeffit_client.requests import FitOptions, FitRequest
+from coeffit_client.tables.columns import find_column, group_rows, select_rows
+from coeffit_client.tables.read import read_table
+from coeffit_client.tables.table import Table
+
+Part = tuple[str, Table]
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    name: str
+    source: str
+    request: FitRequest | InputError
+    share: float
+    """Of the whole batch, for its progress."""
+
+
+class Splitter:
+    def __init__(self, model: Model, options: FitOptions, by: str | None, each: str | None) -> None:
+        self.model, self.options = model, options
+        self._by, self._each = by, each
+        self._system = resolve(model)
+        observations = self._system.observations
+        self._observed = [one.column for one in observations if not one.is_optional or len(observations) == 1]
+        if each is not None and len(self._observed) != 1:
+            raise InputError.at(
+                "--each",
+                f"stands in for the model's one observed column, but this one may observe "
+                f"{listed(one.column for one in observations)}; give `observe` a single entry",
+            )
+
+    def members(self, sources: Sequence[Source]) -> Iterator[Member]:
+        uses: Counter[str] = Counter()
+        for source in sources:
+            parts: list[tuple[str, FitRequest | InputError]]
+            try:
+                table = read_table(source.content, self.model.read, None if source.path else source.name)
+                parts = [
+                    ("/".join(filter(None, (group, column))), FitRequest(self.model, (rows,), self.options))
+                    for column, single in self._columns(table)
+                    for group, rows in self._groups(single)
+                ]
+            except InputError as error:
+                parts = [("", error)]
+            for label, request in parts:
+                name = label if label and len(sources) == 1 else "/".join(filter(None, (source.name, label)))
+                uses[name] += 1
+                name += f" ({uses[name]})" if uses[name] > 1 else ""
+                yield Member(name, str(source.path or source.name), request, 1 / len(sources) / len(parts))
+
+    def _columns(self, table: Table) -> list[Part]:
+        """A table for each matching column, in which it bears the observed column's name."""
+        if self._each is None:
+            return [("", table)]
+        sheet, (observed,) = Sheet(table, self._system, []), self._observed
+        needed = [sheet.match(name) for name in (*_setting_columns(self._system), self._by) if name]
+        matching = [
+            column
+            for column in table.columns
+            if column not in needed and fnmatchcase(column.name.casefold(), self._each.casefold())
+        ]
+        if not matching:
+            raise InputError.at(
+                "--each",
+                f"no column of {table.name} matches {self._each!r}, in which * is any text and [A-H] one letter; "
+                f"its columns are {listed(column.name for column in table.columns)}",
+            )
+        replaced = {*matching, sheet.match(observed)}
+        others = [column for column in table.columns if column not in replaced]
+        return [(column.name, replace(table, columns=(*others, replace(column, name=observed)))) for column in matching]
+
+    def _groups(self, table: Table) -> list[Part]:
+        if self._by is None:
+            return [("", table)]
+        # A group that `rows` leaves out altogether is not a failed fit.
+        if self.model.rows and (is_met := meets(table, self.model.rows)).any():
+            table = select_rows(table, is_met)
+        groups = group_rows(table, find_column(table, self._by, "--by"))
+        return [(label, select_rows(table, rows)) for label, rows in groups.items()]

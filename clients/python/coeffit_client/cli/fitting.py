@@ -1,0 +1,120 @@
+"""`fit`, `batch` and `report`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from coeffit_client.cli.options import AsJson, Changes, FitMethod, Folder, ModelName, Place, SavedFit
+from coeffit_client.cli.status import Status, exit_for
+from coeffit_client.errors import InputError
+
+if TYPE_CHECKING:
+    from coeffit_client.result import Result
+
+
+def deliver(result: "Result", as_json: bool, out: Path | None) -> NoReturn:
+    """Print first: a result that is on the screen is not lost to a full disk."""
+    from coeffit_client.cli.output import emit, show, tell
+    from coeffit_client.report.terminal import result_view
+
+    if as_json:
+        emit(result.model_dump_json())
+    else:
+        show(result_view(result))
+    if out is not None:
+        from coeffit_client.report.folder import save
+
+        tell(f"wrote {save(result, out)}, with the result, tables and plots beside it")
+    exit_for(result.verdict)
+
+
+def check_out(out: Path | None, *inputs: str | Path) -> None:
+    if out is not None:
+        from coeffit_client.report.folder import check_folder
+
+        check_folder(out, map(Path, inputs))
+
+
+def saved_fit(fit: str, place: Place) -> "Result":
+    from coeffit_client.cli.output import progress_bar
+    from coeffit_client.report.folder import load_result
+
+    if place.server is None or Path(fit).exists():
+        return load_result(fit)
+    with place.client() as client, progress_bar() as advance:
+        return client.wait(fit, on_progress=advance)
+
+
+def fit(
+    model: ModelName,
+    data: Annotated[list[Path], typer.Argument(metavar="DATA", help="Several files are experiments of one fit.")],
+    *,
+    as_json: AsJson = False,
+    out: Folder = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Start the fit on --server, and print only its id.")] = False,
+    changes: Changes,
+    method: FitMethod,
+    place: Place,
+) -> None:
+    """Fit a model to data."""
+    from coeffit_client.cli.output import progress_bar, show
+    from coeffit_client.model.load import load_model, naming_lines
+    from coeffit_client.prepare import fit_request
+
+    if detach and out is not None:
+        raise InputError.at("--out", "has nothing to write with --detach; give it to `coeffit jobs wait`")
+    with naming_lines(model):
+        request = fit_request(changes.apply(load_model(model)), data, **method.keywords())
+        if detach:
+            with place.client() as client:
+                return show(client.create(request).id)
+        check_out(out, model, *data)
+        with place.backend() as backend, progress_bar() as advance:
+            result = backend.run_fit(request, advance)
+    deliver(result, as_json, out)
+
+
+def batch(
+    model: ModelName,
+    data: Annotated[list[Path], typer.Argument(metavar="DATA", help="Files, folders or quoted patterns.")],
+    *,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For summary.csv, report.html and each fit's result.")],
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="One fit for each value of this column.")] = None,
+    each: Annotated[
+        str | None, typer.Option(metavar="PATTERN", help="One fit for each column whose name matches, as in 'A*'.")
+    ] = None,
+    pages: Annotated[bool, typer.Option("--pages", help="Also write a page for each fit, which takes longer.")] = False,
+    changes: Changes,
+    method: FitMethod,
+    place: Place,
+) -> None:
+    """Fit a model to each of many files, groups or columns. Run it again to resume."""
+    from coeffit_client.batch.run import run_batch
+    from coeffit_client.cli.output import progress_bar, show, tell
+    from coeffit_client.cli.views import batch_view
+    from coeffit_client.model.load import load_model, naming_lines
+
+    with naming_lines(model), place.backend() as backend, progress_bar() as advance:
+        summary = run_batch(
+            backend.run_fits,
+            changes.apply(load_model(model)),
+            data,
+            by=by,
+            each=each,
+            out=out,
+            pages=pages,
+            on_progress=advance,
+            **method.keywords(),
+        )
+    show(batch_view(summary))
+    tell(f"wrote summary.csv and report.html in {out}")
+    if all(row.is_bad_input for row in summary.rows):
+        raise typer.Exit(Status.BAD_INPUT)
+    exit_for(summary.verdict)
+
+
+def report(fit: SavedFit, *, as_json: AsJson = False, out: Folder = None, place: Place) -> None:
+    """Show a finished fit again, or write its tables, plots and page."""
+    check_out(out)
+    deliver(saved_fit(fit, place), as_json, out)

@@ -1,0 +1,52 @@
+"""`check` and `templates`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from coeffit_client.cli.options import Changes, ModelName
+
+
+def check(
+    model: ModelName,
+    data: Annotated[list[Path] | None, typer.Argument(metavar="DATA", help="Files to try it on.")] = None,
+    *,
+    changes: Changes,
+) -> None:
+    """Show how a model and its files are understood, without fitting."""
+    from coeffit_client.cli.output import show
+    from coeffit_client.cli.understood import dataset_view, system_view, table_view
+    from coeffit_client.dataset.bind import bind
+    from coeffit_client.model.load import load_model, naming_lines
+    from coeffit_client.model.resolve import resolve
+    from coeffit_client.tables.read import read_table
+
+    # Each part is shown once it is known, since what was read so far helps to make sense of an error.
+    with naming_lines(model):
+        changed = changes.apply(load_model(model))
+        show(system_view(resolve(changed)))
+        tables = []
+        for path in data or ():
+            tables.append(read_table(path, changed.read))
+            show(table_view(tables[-1]))
+        if tables:
+            show(dataset_view(bind(changed, tables)))
+    show("The model and the data are ready to fit." if tables else "The model is valid.")
+
+
+def templates(
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Print this one as a model file.")] = None,
+) -> None:
+    """List the built-in models, or print one."""
+    from coeffit_client.cli.output import emit, show
+    from coeffit_client.model.load import parse_model
+    from coeffit_client.model.templates import template_names, template_text
+    from coeffit_client.report.terminal import table
+
+    if name is not None:
+        emit(template_text(name))
+        return
+    models = {name: parse_model(template_text(name)) for name in template_names()}
+    rows = [(name, ", ".join([*one.parameters, *one.fields]), one.description) for name, one in models.items()]
+    show(table(("template", "unknowns", "what it describes"), rows, whole=[0]))

@@ -1,0 +1,144 @@
+"""`simulate` and `predict`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from coeffit_client.cli.fitting import saved_fit
+from coeffit_client.cli.options import AsJson, Changes, Method, ModelName, Place, SavedFit, number, pairs
+from coeffit_client.cli.status import exit_for
+from coeffit_client.errors import InputError
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from coeffit_client.requests import SimulateRequest
+
+Points = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="POINTS", help="Tables of times and places, with any inputs and doses."),
+]
+Axes = Annotated[
+    list[str] | None,
+    typer.Option("--grid", metavar="NAME=FROM:TO:COUNT", help="In place of POINTS. NAME=A,B,C lists the values."),
+]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    as_json: AsJson = False
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the CSV here, and not to stdout.")] = None
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a plot of the curves, as PNG.")] = None
+
+    def check(self, *inputs: str | Path) -> None:
+        from coeffit_client.report.files import check_outputs
+
+        if self.plot and self.plot.suffix.lower() != ".png":
+            raise InputError.at("--plot", f"writes a PNG file; name it {self.plot.stem}.png")
+        for path in filter(None, (self.out, self.plot)):
+            check_outputs(path.parent, [path.name], map(Path, inputs))
+
+
+def _axis(text: str) -> "ArrayLike":
+    import numpy as np
+
+    from coeffit_client.tables.table import check_size
+
+    if ":" not in text:
+        return [number(value) for value in text.split(",")]
+    first, last, count = text.split(":")
+    if int(count) < 2:
+        raise ValueError(text)
+    check_size("--grid", int(count), 1)
+    # Fifteen digits, so that a tenth of the way from 0 to 3 is written as 0.3.
+    return [float(f"{value:.15g}") for value in np.linspace(number(first), number(last), int(count))]
+
+
+def _grid(axes: Axes) -> "dict[str, ArrayLike]":
+    return pairs("--grid", axes, _axis, "t=0:10:101 for 101 times, or x=0.2,0.5")
+
+
+def _solve(request: "SimulateRequest", outputs: Outputs, place: Place) -> NoReturn:
+    from coeffit_client.cli.output import emit, tell
+    from coeffit_client.cli.views import simulation_view
+    from coeffit_client.forward import trial_frame
+    from coeffit_client.report.files import csv_text, write_csv, write_whole
+
+    with place.backend() as backend:
+        simulation = backend.run_simulation(request)
+    tell(simulation_view(simulation))
+    if outputs.as_json:
+        emit(simulation.model_dump_json())
+    if simulation.verdict != "failed":
+        frame = simulation.trajectories_frame() if request.noise is None else trial_frame(request, simulation)
+        if outputs.out:
+            write_csv(outputs.out, frame)
+        elif not outputs.as_json:
+            emit(csv_text(frame))
+        if outputs.plot:
+            from coeffit_client.report.plots.catalogue import simulation_picture
+
+            write_whole(outputs.plot, simulation_picture(simulation))
+    exit_for(simulation.verdict)
+
+
+def simulate(
+    model: ModelName,
+    points: Points = None,
+    *,
+    axes: Axes = None,
+    noise: Annotated[
+        float | None, typer.Option(metavar="SD", help="Write trial data with this much noise, for `fit` to read.")
+    ] = None,
+    outputs: Outputs,
+    changes: Changes,
+    method: Method,
+    place: Place,
+) -> None:
+    """Solve a model whose parameters are given with --set."""
+    from coeffit_client.forward import simulate_request
+    from coeffit_client.model.load import load_model, naming_lines
+
+    with naming_lines(model):
+        changed = changes.apply(load_model(model), constants={})
+        request = simulate_request(
+            changed, points or None, grid=_grid(axes), values=changes.numbers(), noise=noise, **method.keywords()
+        )
+        outputs.check(model, *points or ())
+        _solve(request, outputs, place)
+
+
+def predict(
+    fit: SavedFit,
+    points: Points = None,
+    *,
+    axes: Axes = None,
+    until: Annotated[float | None, typer.Option(metavar="TIME", help="Run on from the fit's start to here.")] = None,
+    model: Annotated[
+        str | None, typer.Option("--model", metavar="MODEL", help="A changed model, with other events for example.")
+    ] = None,
+    outputs: Outputs,
+    changes: Changes,
+    method: Method,
+    place: Place,
+) -> None:
+    """Run a finished fit under new conditions, with 95% bands."""
+    from coeffit_client.forward import predict_request
+    from coeffit_client.model.load import load_model
+    from coeffit_client.report.folder import RESULT
+
+    result = saved_fit(fit, place)
+    changed = changes.apply(load_model(model or result.provenance.model), constants={})
+    request = predict_request(
+        result,
+        points or None,
+        grid=_grid(axes),
+        until=until,
+        values=changes.numbers(),
+        model=changed,
+        **method.keywords(),
+    )
+    outputs.check(fit, Path(fit, RESULT), model or fit, *points or ())
+    _solve(request, outputs, place)

@@ -1,0 +1,137 @@
+"""What `check` shows: the model, each file and their union, as they were understood."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from rich.console import Group, RenderableType
+
+from coeffit_client.dataset.dataset import Dataset, Experiment, Floats
+from coeffit_client.model.schema import FromColumn, FromData, Parameter, UnknownField
+from coeffit_client.model.system import Change, Equation, NoiseModel, System
+from coeffit_client.model.tree import Symbol
+from coeffit_client.model.typeset import expression_text, symbol_text
+from coeffit_client.model.wording import counted, listed
+from coeffit_client.report.rounding import brief
+from coeffit_client.report.terminal import labelled, table, text
+from coeffit_client.report.traces import place
+from coeffit_client.tables.table import Column, Table
+
+MOST_SHOWN = 30
+"""Columns of a file, or experiments."""
+DIGITS = 10
+"""Enough to tell apart two times in seconds since 1970."""
+
+
+def _section(title: str, *parts: RenderableType) -> Group:
+    return Group(text(title, "bold"), *parts, text(" "))
+
+
+def _notes(notes: Iterable[str], unshown: int, noun: str) -> Group:
+    more = [f"... and {counted(unshown, f'more {noun}')}"] if unshown > 0 else []
+    return Group(*map(text, more), *(text(f"- {note}") for note in notes))
+
+
+def _range(values: Floats) -> str:
+    known = values[~np.isnan(values)]
+    return (
+        " to ".join(dict.fromkeys(brief(float(end(known)), DIGITS) for end in (np.min, np.max))) if len(known) else ""
+    )
+
+
+def _equation(equation: Equation, time: str) -> str:
+    return f"{expression_text(equation.left, time)} = {expression_text(equation.right, time)}"
+
+
+def _unknown(name: str, declared: Parameter | UnknownField) -> str:
+    details = [f"{key} {value}" for key, value in declared.model_dump(exclude_defaults=True, exclude={"of"}).items()]
+    return f"{name} ({', '.join(details)})" if details else name
+
+
+def _noise(noise: NoiseModel) -> str:
+    level = f"sd from {noise.sd_column}" if noise.sd_column else f"sd {brief(noise.sd)}" if noise.sd else ""
+    limit = "" if noise.limit is None else f"limit {brief(noise.limit)}"
+    return ", ".join(filter(None, (f"{noise.kind} noise", "level estimated" if noise.level else level, limit)))
+
+
+def _changes(changes: Iterable[Change], time: str, sign: str = "=") -> str:
+    return ", ".join(f"{symbol_text(one.target, time)} {sign} {expression_text(one.value, time)}" for one in changes)
+
+
+def _initial(system: System) -> Iterator[str]:
+    for state, highest in system.orders.items():
+        for symbol in (Symbol(state, (system.time,) * order) for order in range(highest)):
+            value, name = system.initial.get(symbol), symbol_text(symbol, system.time)
+            if value is None or isinstance(value, FromData):
+                yield f"{name} is {'estimated' if value is None else 'taken from the first readings'}"
+            else:
+                yield f"{name} = {expression_text(value, system.time)}"
+
+
+def system_view(system: System) -> Group:
+    model, time = system.model, system.time
+    lines = {
+        "equations": [_equation(equation, time) for equation in system.equations],
+        "space": [f"{name} from {low:g} to {high:g} ({system.geometry})" for name, (low, high) in model.space.items()],
+        "parameters": [_unknown(name, parameter) for name, parameter in model.parameters.items()],
+        "fields": [_unknown(f"{name}({', '.join(field.of)})", field) for name, field in model.fields.items()],
+        "constants": [
+            f"{name} from the column {value.column}" if isinstance(value, FromColumn) else f"{name} = {value:.12g}"
+            for name, value in model.constants.items()
+        ],
+        "inputs": [f"{name} from the column {logged.column or name}" for name, logged in model.inputs.items()],
+        "initial": list(_initial(system)),
+        "boundary": [
+            *(
+                f"at {one.coordinate} = {model.space[one.coordinate][one.side]:g}: {_equation(one.equation, time)}"
+                for one in system.conditions
+            ),
+            *(f"periodic in {name}" for name in system.periodic),
+        ],
+        "events": [
+            *(f"at {time} = {event.time:g}: {_changes(event.changes, time)}" for event in system.events[:MOST_SHOWN]),
+            *(
+                f"from the column {event.column}: {_changes(event.changes, time, '+=' if event.is_added else '=')}"
+                for event in system.listed_events
+            ),
+        ],
+        "observed": [
+            f"the column {one.column}{', if there is one,' if one.is_optional else ''} is "
+            f"{expression_text(one.expression, time)}{f' at {place(one.at)}' if one.at else ''} ({_noise(one.noise)})"
+            for one in system.observations
+        ],
+        "derived": [f"{name} = {expression_text(value, time)}" for name, value in system.derived.items()],
+        "rows": [model.rows] if model.rows else [],
+    }
+    return _section("Model", labelled((label, "\n".join(found)) for label, found in lines.items() if found))
+
+
+def _column(column: Column) -> tuple[str, ...]:
+    first, last = (column.texts[row] if column.texts else brief(column.numbers[row], DIGITS) for row in (0, -1))
+    return column.name, f"{np.count_nonzero(~np.isnan(column.numbers)):,}", first, last, _range(column.numbers)
+
+
+def table_view(read: Table) -> Group:
+    columns = table(("column", "numbers", "first", "last", "range"), map(_column, read.columns[:MOST_SHOWN]), [1, 2, 3])
+    return _section(read.name, columns, _notes(read.notes, len(read.columns) - MOST_SHOWN, "column"))
+
+
+def _experiment(experiment: Experiment, dataset: Dataset) -> tuple[str, str]:
+    time = dataset.system.time
+    span = f"{time} from {_range(np.array([experiment.start, experiment.end]))}"
+    lines = [span if time in dataset.coordinates else "steady"]
+    for series in experiment.series:
+        censored = f", {series.censored.sum():,} below the limit" if series.censored.any() else ""
+        where = "".join(f"; {name} {_range(values)}" for name, values in series.points.items() if name != time)
+        readings = counted(len(series.values), "reading")
+        lines.append(f"{series.observation.column}: {readings}{censored}, {_range(series.values)}{where}")
+    lines += [f"{name} = {value:.12g}" for name, value in experiment.constants.items()]
+    lines += [f"input {name}: {_range(one.values)}, {one.between}" for name, one in experiment.inputs.items()]
+    if experiment.events:
+        lines.append(f"events at {listed(f'{event.time:g}' for event in experiment.events)}")
+    return experiment.name, "\n".join(lines)
+
+
+def dataset_view(dataset: Dataset) -> Group:
+    experiments = labelled(_experiment(experiment, dataset) for experiment in dataset.experiments[:MOST_SHOWN])
+    notes = _notes(dataset.notes, len(dataset.experiments) - MOST_SHOWN, "experiment")
+    return _section(counted(len(dataset.experiments), "experiment"), experiments, notes)

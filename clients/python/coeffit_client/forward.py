@@ -1,0 +1,139 @@
+"""Requests for forward solves and predictions, and trial data from their answers."""
+
+import math
+from collections.abc import Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coeffit_client.dataset.bind import bind_points
+from coeffit_client.dataset.sheet import Sheet
+from coeffit_client.errors import InputError
+from coeffit_client.frames import Columns, stacked
+from coeffit_client.model.load import load_model
+from coeffit_client.model.overrides import override_model
+from coeffit_client.model.schema import Model
+from coeffit_client.prepare import Data, Keywords, ModelSource, checked_options, read_tables
+from coeffit_client.report.folder import load_result
+from coeffit_client.requests import Options, SimulateRequest
+from coeffit_client.result import Result, Simulation
+from coeffit_client.tables.read import read_table
+from coeffit_client.tables.table import Table, check_size
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Grid = Mapping[str, ArrayLike]
+"""Each column's values. The points are all their combinations."""
+TIMES_PREDICTED = 201
+
+
+def _grid_table(grid: Grid) -> Table:
+    try:
+        axes = [np.ravel(np.asarray(values, dtype=np.float64)) for values in grid.values()]
+    except (TypeError, ValueError) as error:
+        raise InputError.at("grid", f"give each name a number or a list of numbers ({error})") from None
+    check_size("grid", math.prod(map(len, axes)), len(axes))
+    mesh = np.meshgrid(*axes, indexing="ij")
+    return read_table({name: values.ravel() for name, values in zip(grid, mesh, strict=True)}, name="grid")
+
+
+def simulate_request(
+    model: ModelSource,
+    points: "Data | None" = None,
+    *,
+    grid: Grid | None = None,
+    values: Mapping[str, float] | None = None,
+    noise: float | None = None,
+    fit: Result | None = None,
+    **options: Unpack[Keywords],
+) -> SimulateRequest:
+    """`values` may name constants and inputs as well as parameters."""
+    checked = checked_options(Options, options)
+    if noise is not None and not 0 <= noise < math.inf:
+        raise InputError.at("noise", f"is a standard deviation, and cannot be {noise}")
+    loaded, given = load_model(model), dict(values or {})
+    parameters = {name: given.pop(name) for name in list(given) if name.partition("[")[0] in loaded.parameters}
+    for name, value in parameters.items():
+        if not math.isfinite(value):
+            raise InputError.at(f"values.{name}", f"is {value}; give a finite number")
+    loaded = override_model(loaded, constants=given)
+    if points is not None and not grid:
+        tables = read_tables(points, loaded.read)
+    elif points is None and grid:
+        tables = (_grid_table(grid),)
+    else:
+        raise InputError.at("points", "give either a table of points or a grid, such as --grid t=0:10:101")
+    return SimulateRequest(loaded, tables, parameters, fit, noise, checked)
+
+
+def _from_fitted_start(model: Model, fit: Result) -> Model:
+    """The initial values hold where the fit began, and not at the first time that is asked for now."""
+    time = model.time.name
+    starts = {float(one.grid[time].min()) for one in fit.trajectories if time in one.grid}
+    if model.time.start is not None or not starts:
+        return model
+    if len(starts) > 1:
+        raise InputError.at(
+            "time.start", "the fitted experiments began at different times; say when this one does, with --start"
+        )
+    return override_model(model, start=starts.pop())
+
+
+def _fitted_grid(model: Model, fit: Result, until: float | None) -> dict[str, ArrayLike]:
+    time, fitted = model.time.name, fit.trajectories[0].grid
+    grid: dict[str, ArrayLike] = {name: np.unique(values) for name, values in fitted.items()}
+    if model.time.start is not None and time in grid:
+        end = max(float(one.grid[time].max()) for one in fit.trajectories) if until is None else until
+        grid[time] = np.linspace(model.time.start, end, TIMES_PREDICTED)
+    return grid
+
+
+def predict_request(
+    fit: Result | str | PathLike[str],
+    points: "Data | None" = None,
+    *,
+    grid: Grid | None = None,
+    until: float | None = None,
+    values: Mapping[str, float] | None = None,
+    initial: Mapping[str, float | str] | None = None,
+    model: "ModelSource | None" = None,
+    **options: Unpack[Keywords],
+) -> SimulateRequest:
+    """Without `points`, the grid is the fit's own, but for the names in `grid` and an end at `until`."""
+    result = fit if isinstance(fit, Result) else load_result(fit)
+    if result.verdict == "failed" or not result.trajectories:
+        raise InputError.at("fit", "its verdict is `failed`, so nothing can be predicted from it; fit again first")
+    changed = override_model(result.provenance.model if model is None else load_model(model), initial=initial or {})
+    changed = _from_fitted_start(changed, result)
+    time, axes = changed.time.name, dict(grid or {})
+    if changed.time.column in axes:
+        axes[time] = axes.pop(changed.time.column)
+    if until is not None and (points is not None or time in axes):
+        raise InputError.at("until", "is not needed where the times are given; leave one of them out")
+    if points is None:
+        axes = _fitted_grid(changed, result, until) | axes
+    return simulate_request(changed, points, grid=axes, values=values, fit=result, **options)
+
+
+def trial_frame(request: SimulateRequest, simulation: Simulation) -> "DataFrame":
+    """The table of points with the noisy readings beside them, under the names that a fit of the model looks for."""
+    if len(request.tables) > 1:
+        raise InputError.at("points", "trial data are made for one table at a time")
+    dataset = bind_points(request.model, request.tables)
+    model, (table,) = request.model, request.tables
+    sheet = Sheet(table, dataset.system, [])
+    rows = np.searchsorted(table.lines, np.concatenate([one.series[0].lines for one in dataset.experiments]))
+    replaced = [sheet.match(name) for name in simulation.readings]
+    clock = None if model.time.column and sheet.match(model.time.column) else sheet.match(model.time.name)
+    columns: Columns = [
+        (model.time.column if column is clock and model.time.column else column.name, column.texts or column.numbers)
+        for column in table.columns
+        if column not in replaced
+    ]
+    columns += [(name, readings[np.argsort(rows)]) for name, readings in simulation.readings.items()]
+    if model.experiments and not sheet.match(model.experiments.by):
+        columns.append((model.experiments.by, "trial"))
+    return stacked([columns])

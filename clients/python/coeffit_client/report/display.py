@@ -1,0 +1,25 @@
+"""What `print` and a notebook show."""
+
+from coeffit_client.report.html import render
+from coeffit_client.report.terminal import rendered, result_view
+from coeffit_client.result import Result, Simulation
+
+NOTEBOOK_PLOTS = ("fit", "fields")
+"""The rest would bury the next cell. `plots` gives them all."""
+
+
+def result_text(result: Result) -> str:
+    return rendered(result_view(result))
+
+
+def result_html(result: Result) -> str:
+    from coeffit_client.report.plots.catalogue import pictures
+
+    return render("notebook.html", result=result, pictures=pictures(result, NOTEBOOK_PLOTS))
+
+
+def simulation_html(simulation: Simulation) -> str:
+    from coeffit_client.report.plots.catalogue import simulation_picture
+
+    picture = simulation_picture(simulation) if simulation.trajectories else None
+    return render("simulation.html", simulation=simulation, picture=picture)

@@ -1,0 +1,107 @@
+"""What all plots share: the look, a sheet of panels, and users' names kept as text."""
+
+import io
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+from matplotlib import font_manager, style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.gridspec import SubplotSpec
+
+from coeffit_client.report.traces import Floats
+from coeffit_client.result import Band
+
+Item = TypeVar("Item")
+
+INK, FIT, ALERT, FAINT = "#24303c", "#1f6fb2", "#c8501e", "#8c98a4"
+WIDTH = 9.0
+"""Inches, for every sheet, so that lettering is of one size down a page."""
+DOTS_PER_INCH = 140
+MOST_PANELS = 24
+"""More would take many seconds to draw and would not be read."""
+LONGEST_LABEL = 44
+_EAST_ASIAN_FONTS = (
+    "Noto Sans CJK JP",
+    "Hiragino Sans",
+    "PingFang SC",
+    "Microsoft YaHei",
+    "Yu Gothic",
+    "Malgun Gothic",
+)
+_INSTALLED = set(font_manager.get_font_names())
+_STYLE = {
+    "font.family": ["DejaVu Sans", *(name for name in _EAST_ASIAN_FONTS if name in _INSTALLED)],
+    "font.size": 9,
+    "text.parse_math": False,
+    "axes.titlesize": 9.5,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": FAINT,
+    "axes.formatter.limits": (-3, 5),
+    "legend.frameon": False,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
+    **dict.fromkeys(("xtick.color", "ytick.color"), FAINT),
+}
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Draw and save inside this. It also keeps out a user's own settings, under which names could reach TeX."""
+    with style.context(["default", _STYLE]), warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def png(figure: Figure) -> bytes:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=DOTS_PER_INCH)
+    return picture.getvalue()
+
+
+def label(name: str) -> str:
+    """`name` on one line, and short enough to leave room for the plot."""
+    line = "".join(letter if letter.isprintable() else " " for letter in name)
+    return line if len(line) <= LONGEST_LABEL else f"{line[: LONGEST_LABEL // 2]}…{line[1 - LONGEST_LABEL // 2 :]}"
+
+
+def sheet(
+    items: Sequence[Item], height: float = 2.8, across: int | None = None
+) -> tuple[Figure, list[tuple[Item, SubplotSpec]]]:
+    """A figure with a place, `height` inches high, for each item that it has room for."""
+    shown = items[:MOST_PANELS]
+    across = min(len(shown), across or (2 if len(shown) in (2, 4) else 3))
+    down = math.ceil(len(shown) / across)
+    figure = Figure(figsize=(WIDTH, height * (1.35 if len(shown) == 1 else down)), layout="constrained")
+    if len(shown) < len(items):
+        figure.suptitle(f"The first {len(shown)} of {len(items)} panels", x=0.01, ha="left", color=ALERT)
+    grid = figure.add_gridspec(down, across)
+    return figure, [(item, grid[index]) for index, item in enumerate(shown)]
+
+
+def draw_band(axes: Axes, along: Floats, band: Band) -> None:
+    order = np.argsort(along, kind="stable")
+    (curve,) = axes.plot(along[order], band.estimate[order], color=FIT, linewidth=1.4, label="fit", zorder=3)
+    is_bounded = np.isfinite(band.upper - band.lower)
+    if not is_bounded.any() or np.array_equal(band.lower, band.upper):
+        return
+    low, high = np.nanmin(curve.get_ydata()), np.nanmax(curve.get_ydata())
+    axes.fill_between(
+        along[order], band.lower[order], band.upper[order], color=FIT, alpha=0.22, linewidth=0, label="95% band"
+    )
+    # A band that balloons where the data say nothing runs off the panel, and does not flatten the curve.
+    reach = max(high - low, 2 * float(np.median((band.upper - band.lower)[is_bounded])))
+    bottom, top = axes.get_ylim()
+    if bottom < low - reach or top > high + reach:
+        axes.set_ylim(max(bottom, low - reach), min(top, high + reach), auto=None)
+
+
+def legend_from(axes: Axes, figure: Figure) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    if handles:
+        figure.legend(handles, labels, loc="outside lower center", ncols=len(handles))

@@ -1,0 +1,116 @@
+"""The plots of a fit: what each shows, and which results have one."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from matplotlib.figure import Figure
+
+from coeffit_client.report.plots import curves, estimates, maps
+from coeffit_client.report.plots.canvas import house_style, png
+from coeffit_client.result import Result, Simulation
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    heading: str
+    caption: str
+    applies: Callable[[Result], bool]
+    draw: Callable[[Result], Figure]
+
+
+def _dimensions(result: Result) -> int:
+    return len(result.trajectories[0].grid) if result.trajectories else 0
+
+
+def _has_unseen_state(result: Result) -> bool:
+    model = result.provenance.model
+    seen = {
+        model.observe[series.column].of if series.column in model.observe else series.column
+        for series in result.residuals
+    }
+    return _dimensions(result) == 1 and (bool(model.space) or not seen >= set(model.states))
+
+
+def _departs(result: Result) -> bool:
+    is_in_question = result.provenance.physics_weight is not None or result.verdict == "failed"
+    return is_in_question and any(trajectory.equation_residual for trajectory in result.trajectories)
+
+
+PLOTS = (
+    Plot(
+        "fit",
+        "Data, fit and residuals",
+        "Residuals are in units of the noise. They should scatter without pattern, 19 in 20 of them inside the grey.",
+        lambda result: any(len(series.observed) for series in result.residuals),
+        curves.fit_plot,
+    ),
+    Plot(
+        "fields",
+        "Unknown functions",
+        "The 95% band holds point by point, and widens where the readings say little.",
+        lambda result: bool(result.fields),
+        maps.fields_plot,
+    ),
+    Plot(
+        "states",
+        "States",
+        "Every state with its 95% band, whether it was measured or not.",
+        _has_unseen_state,
+        lambda result: curves.curves_plot(result.trajectories, lambda one: one.states),
+    ),
+    Plot(
+        "map",
+        "The solution",
+        "The fitted states over the whole domain. White marks are sensors.",
+        lambda result: _dimensions(result) > 1,
+        maps.map_plot,
+    ),
+    Plot(
+        "departure",
+        "Departure from the equations",
+        "How far each equation is from holding along the fitted curve, as a share of its typical size.",
+        _departs,
+        maps.departure_plot,
+    ),
+    Plot(
+        "seeds",
+        "Seeds",
+        "Each seed starts the optimiser somewhere else. Those that found the best fit lie on the line.",
+        lambda result: any(found.seed_estimates for found in result.estimates.values()),
+        estimates.seeds_plot,
+    ),
+    Plot(
+        "correlations",
+        "Correlations",
+        "Near 1 or −1, a change in one estimate can be made up for by a change in the other.",
+        lambda result: len(result.correlation) > 1,
+        estimates.correlations_plot,
+    ),
+    Plot(
+        "profiles",
+        "Profile likelihoods",
+        "How much worse the fit gets with one parameter held and the rest refitted. "
+        "The 95% interval is where the curve lies below the dashed line.",
+        lambda result: bool(result.profiles),
+        estimates.profiles_plot,
+    ),
+)
+
+
+def plots(result: Result) -> dict[str, Figure]:
+    """The plots that `result` has, by name, as matplotlib figures."""
+    with house_style():
+        return {plot.name: plot.draw(result) for plot in PLOTS if plot.applies(result)}
+
+
+def pictures(result: Result, names: Collection[str] | None = None) -> dict[Plot, bytes]:
+    """The plots that `result` has, or those of them in `names`, as PNG."""
+    chosen = [plot for plot in PLOTS if (names is None or plot.name in names) and plot.applies(result)]
+    with house_style():
+        return {plot: png(plot.draw(result)) for plot in chosen}
+
+
+def simulation_picture(simulation: Simulation) -> bytes:
+    with house_style():
+        return png(curves.curves_plot(simulation.trajectories, lambda one: one.curves))

@@ -1,0 +1,62 @@
+"""How sure the estimates are: seeds, correlations and profile likelihoods."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from coeffit_client.report.plots.canvas import ALERT, FAINT, FIT, INK, WIDTH, label, legend_from, sheet
+from coeffit_client.result import Result
+
+MOST_NUMBERED = 12
+"""A larger matrix of correlations has no room for figures in its cells."""
+MOST_NAMED = 60
+
+
+def seeds_plot(result: Result) -> Figure:
+    figure, places = sheet([item for item in result.estimates.items() if item[1].seed_estimates], height=1.8)
+    for (name, found), place in places:
+        axes = figure.add_subplot(place, title=label(name), xlabel="seed")
+        seeds = np.array(found.seed_estimates, dtype=float)
+        axes.plot(np.arange(len(seeds)) + 1, seeds, "o", color=INK, markersize=4, label="each seed's estimate")
+        if found.estimate is not None:
+            axes.axhline(found.estimate, color=FIT, linewidth=1.2, label="estimate", zorder=1)
+        low, high = found.interval
+        if low is not None and high is not None:
+            axes.axhspan(low, high, color=FIT, alpha=0.18, linewidth=0, label="95% interval")
+        axes.use_sticky_edges = False
+        axes.margins(y=0.15)
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    legend_from(max(figure.axes, key=lambda axes: len(axes.patches)), figure)
+    return figure
+
+
+def correlations_plot(result: Result) -> Figure:
+    names = list(result.correlation)
+    matrix = np.array([[result.correlation[row].get(column) for column in names] for row in names], dtype=float)
+    figure = Figure(figsize=(WIDTH, min(1.6 + 0.5 * len(names), 8)), layout="constrained")
+    axes = figure.add_subplot(facecolor="#e6e9ec")
+    figure.colorbar(axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1), ticks=(-1, 0, 1), pad=0.02)
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    if len(names) <= MOST_NAMED:
+        axes.set_xticks(range(len(names)), map(label, names), rotation=40, ha="right", rotation_mode="anchor")
+        axes.set_yticks(range(len(names)), map(label, names))
+    if len(names) <= MOST_NUMBERED:
+        for (row, column), value in np.ndenumerate(matrix):
+            words = "–" if np.isnan(value) else f"{value:z.2f}"
+            axes.text(column, row, words, ha="center", va="center", color="white" if abs(value) > 0.6 else INK)
+    return figure
+
+
+def profiles_plot(result: Result) -> Figure:
+    figure, places = sheet(list(result.profiles.items()), height=2.3)
+    for (name, profile), place in places:
+        axes = figure.add_subplot(place, xlabel=label(name), ylabel="deviance", ylim=(0, 2.5 * profile.threshold))
+        axes.plot(profile.values, profile.deviance, ".-", color=FIT, linewidth=1.4, label="profile")
+        axes.axhline(profile.threshold, color=ALERT, linestyle="--", linewidth=1, label="95% threshold")
+        found = result.estimates.get(name)
+        if found and found.estimate is not None:
+            axes.axvline(found.estimate, color=FAINT, linewidth=0.8, label="estimate")
+        axes.xaxis.set_major_locator(MaxNLocator(5))
+    legend_from(figure.axes[0], figure)
+    return figure

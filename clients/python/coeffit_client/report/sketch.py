@@ -1,0 +1,50 @@
+"""A fit as a thumbnail for the batch page. Drawn by hand, it takes a thousandth of the time of a plot."""
+
+from dataclasses import dataclass
+from itertools import islice
+from typing import ClassVar
+
+import numpy as np
+
+from coeffit_client.report.traces import Floats, traces
+from coeffit_client.result import Result
+
+WIDTH, HEIGHT = 480, 120
+"""In the units of the paths, three to a pixel."""
+MOST_POINTS = 120
+MOST_TRACES = 4
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """Two SVG paths."""
+
+    readings: str
+    fit: str
+    frame: ClassVar[str] = f"-6 -6 {WIDTH + 12} {HEIGHT + 12}"
+    """The view box, with room for the dots at its edges."""
+
+
+def _scaled(values: Floats, span: Floats, size: int) -> list[int]:
+    low, high = span.min(), span.max()
+    share = (values - low) / (high - low) if high > low else np.full_like(values, 0.5)
+    scaled: list[int] = np.rint(size * np.clip(np.nan_to_num(share, nan=-1), -1, 2)).astype(int).tolist()
+    return scaled
+
+
+def sketch(result: Result) -> Sketch:
+    shown = list(islice(traces(result), MOST_TRACES))
+    readings, fit = [], []
+    for trace in shown:
+        across = np.concatenate([other.along for other in shown if other.axis == trace.axis])
+        # Columns have units of their own, so each is scaled to the full height.
+        up = -np.concatenate([other.observed for other in shown if other.column == trace.column])
+        some = trace.thinned(MOST_POINTS // len(shown))
+        dots = zip(_scaled(trace.along[some], across, WIDTH), _scaled(-trace.observed[some], up, HEIGHT), strict=True)
+        readings += [f"M{x} {y}h0" for x, y in dots]
+        along, fitted = (trace.curve[0], trace.curve[1].estimate) if trace.curve else (trace.along, trace.fitted)
+        if np.isfinite(fitted).all():
+            some = np.argsort(along)[:: -(-len(along) // MOST_POINTS)]
+            corners = zip(_scaled(along[some], across, WIDTH), _scaled(-fitted[some], up, HEIGHT), strict=True)
+            fit.append("M" + " ".join(f"{x} {y}" for x, y in corners))
+    return Sketch("".join(readings), "".join(fit))

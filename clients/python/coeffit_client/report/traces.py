@@ -1,0 +1,89 @@
+"""A result's readings sorted into what one panel can show: a column, a sensor or a snapshot."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coeffit_client.report.rounding import brief
+from coeffit_client.result import Band, Residuals, Result
+
+Floats = NDArray[np.float64]
+LEAST_PER_TRACE = 5
+"""With fewer readings to a sensor or a snapshot, on average, they count as scattered."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    title: str
+    column: str
+    axis: str | None
+    """The coordinate that `along` holds. None for scattered readings, which go along their fitted values."""
+    along: Floats
+    observed: Floats
+    fitted: Floats
+    standardised: Floats
+    curve: tuple[Floats, Band] | None
+    """The fit between the readings, where the result has it."""
+
+    def thinned(self, most: int) -> NDArray[np.intp]:
+        """The indices of at most `most` readings: the one in ten that fit worst, and the rest evenly spread."""
+        if len(self.along) <= most:
+            return np.arange(len(self.along))
+        worst = np.argsort(np.nan_to_num(np.abs(self.standardised)))[-(most // 10) :]
+        # Steps of the golden ratio, since a fixed stride could beat against an oscillation.
+        spread = np.arange(most - len(worst)) * (np.sqrt(5) - 1) / 2 % 1
+        return np.union1d(worst, (spread * len(self.along)).astype(np.intp))
+
+
+def place(point: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} = {brief(value, 4)}" for name, value in point.items())
+
+
+def lines_of(grid: Mapping[str, Floats]) -> tuple[str | None, list[tuple[str, NDArray[np.intp]]]]:
+    """The coordinate along which the readings lie in the fewest lines, and each line's place and readings."""
+    count = len(next(iter(grid.values())))
+    varying = [name for name, values in grid.items() if np.ptp(values) > 0] or list(grid)[:1]
+    options = []
+    for axis in varying:
+        line = np.zeros(count, dtype=np.intp)
+        for name in varying:
+            if name != axis:
+                line = np.unique(line * count + np.unique(grid[name], return_inverse=True)[1], return_inverse=True)[1]
+        options.append((axis, line))
+    axis, line = min(options, key=lambda option: int(option[1].max()))
+    if line.max() > 0 and count < LEAST_PER_TRACE * (line.max() + 1):
+        return None, [("", np.arange(count))]
+    order = np.lexsort((grid[axis], line))
+    return axis, [
+        (place({name: values[rows[0]] for name, values in grid.items() if name != axis}), rows)
+        for rows in np.split(order, np.flatnonzero(np.diff(line[order])) + 1)
+    ]
+
+
+def _curve(result: Result, series: Residuals, axis: str | None) -> tuple[Floats, Band] | None:
+    for trajectory in result.trajectories:
+        if trajectory.experiment == series.experiment and series.column in trajectory.observed and axis:
+            return trajectory.grid[axis], trajectory.observed[series.column]
+    return None
+
+
+def traces(result: Result) -> Iterator[Trace]:
+    is_joint = len({series.experiment for series in result.residuals}) > 1
+    for series in result.residuals:
+        if not len(series.observed):
+            continue
+        axis, lines = lines_of(series.grid)
+        curve = _curve(result, series, axis)
+        for where, rows in lines:
+            yield Trace(
+                ", ".join(filter(None, (series.experiment if is_joint else "", where))),
+                series.column,
+                axis,
+                (series.grid[axis] if axis else series.fitted)[rows],
+                series.observed[rows],
+                series.fitted[rows],
+                series.standardised[rows],
+                curve,
+            )

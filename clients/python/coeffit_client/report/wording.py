@@ -1,0 +1,142 @@
+"""A result in plain words, the same in the terminal, on a page and in a notebook."""
+
+from dataclasses import dataclass
+
+from coeffit_client.model.wording import counted
+from coeffit_client.report.rounding import ERROR_DIGITS, MISSING, brief, rounded
+from coeffit_client.result import Estimate, FieldEstimate, NoiseLevel, Result, Verdict
+
+VERDICTS: dict[Verdict, str] = {
+    "ok": "The fit converged and no check raised a doubt.",
+    "caution": "The best fit was found, but read the warnings before you use it.",
+    "failed": "The fit failed. Do not use these numbers.",
+}
+SOLVE_VERDICTS: dict[Verdict, str] = {
+    "ok": "The equations were solved.",
+    "caution": "The equations were solved, but read the warnings before you use the curves.",
+    "failed": "The equations could not be solved. Do not use these numbers.",
+}
+ESTIMATE_HEADINGS = ("", "estimate", "error bar", "95% interval", "seed spread")
+KEY_TO_ESTIMATES = (
+    "The error bar is one standard error, from the noise in the data: quote it. "
+    "The seed spread only shows how well the optimiser's random starts agree."
+)
+NOTABLE_WIDENING = 1.1
+"""Below this, a widened error bar rounds to much the same figure, and is not worth a remark."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """One estimate, as text."""
+
+    name: str
+    estimate: str
+    error_bar: str
+    interval: str
+    seed_spread: str
+    remark: str
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        return self.name, self.estimate, self.error_bar, self.interval, self.seed_spread
+
+
+def _remark(name: str, found: Estimate, result: Result) -> str:
+    if result.verdict == "failed":
+        return "no error bar: the fit failed" if found.stderr is None else ""
+    declared = result.provenance.model.parameters.get(name.partition("[")[0])
+    if not found.identifiable:
+        reason = "the data do not fix it"
+    elif declared and found.estimate is not None and found.estimate in (declared.min, declared.max):
+        reason = "it lies on its bound"
+    elif found.stderr is None:
+        reason = "too few readings are left to measure the noise" if found.estimate is not None else "it has no value"
+    elif found.stderr_iid and found.stderr > NOTABLE_WIDENING * found.stderr_iid:
+        return f"{brief(found.stderr / found.stderr_iid, ERROR_DIGITS)} times the textbook error bar"
+    else:
+        return ""
+    return f"no error bar: {reason}" if found.stderr is None else reason
+
+
+def _line(name: str, found: Estimate, result: Result) -> Line:
+    low, high = ("open" if end is None else rounded(end, found.estimate, found.stderr) for end in found.interval)
+    return Line(
+        name,
+        rounded(found.estimate, found.estimate, found.stderr),
+        MISSING if found.stderr is None else f"± {rounded(found.stderr, found.estimate, found.stderr)}",
+        MISSING if found.interval == (None, None) else f"{low} to {high}",
+        brief(found.seed_spread, ERROR_DIGITS),
+        _remark(name, found, result),
+    )
+
+
+def estimate_lines(result: Result) -> list[Line]:
+    return [_line(name, found, result) for name, found in result.estimates.items()]
+
+
+def _noise(level: NoiseLevel) -> str:
+    if level.sd is None:
+        return level.kind
+    return f"{level.kind}, sd {brief(level.sd, 3)} ({'estimated' if level.estimated else 'given'})"
+
+
+def _field(field: FieldEstimate) -> str:
+    half_width = (field.upper - field.lower) / 2
+    return (
+        f"{brief(field.estimate.min(), 3)} to {brief(field.estimate.max(), 3)} over {', '.join(field.grid)}; "
+        f"95% band ± {brief(half_width.min(), ERROR_DIGITS)} to ± {brief(half_width.max(), ERROR_DIGITS)}"
+    )
+
+
+def fit_facts(result: Result) -> list[tuple[str, str]]:
+    """What there is to say beside the estimates, as labels and values."""
+    columns_by_noise: dict[str, list[str]] = {}
+    for column, level in result.noise.items():
+        columns_by_noise.setdefault(_noise(level), []).append(column)
+    figures = {
+        "residual sum of squares": brief(result.rss),
+        "log-likelihood": rounded(result.log_likelihood, 1, 0.1),
+        "AIC": rounded(result.aic, 1, 0.1),
+        "BIC": rounded(result.bic, 1, 0.1),
+        "equation residual": brief(result.equation_residual, ERROR_DIGITS),
+    }
+    return [
+        *((f"field {name}", _field(field)) for name, field in result.fields.items()),
+        *(("noise", f"{noise} in {', '.join(columns)}") for noise, columns in columns_by_noise.items()),
+        *((label, figure) for label, figure in figures.items() if figure != MISSING),
+    ]
+
+
+def optima_table(result: Result) -> list[list[str]]:
+    """Headings and then a row for each optimum, or nothing where the seeds found only one."""
+    if len(result.optima) < 2:
+        return []
+    names = list(result.optima[0].parameters)
+    return [
+        ["optimum", *names, "log-likelihood", "seeds"],
+        *(
+            [
+                str(rank),
+                *(brief(optimum.parameters.get(name), 4) for name in names),
+                rounded(optimum.log_likelihood, 1, 0.1),
+                str(optimum.seeds),
+            ]
+            for rank, optimum in enumerate(result.optima, start=1)
+        ),
+    ]
+
+
+def how_it_ran(result: Result) -> str:
+    ran = result.provenance
+    seeds = max((len(found.seed_estimates) for found in result.estimates.values()), default=0) or ran.seeds
+    return (
+        f"{counted(result.readings, 'reading')}, {counted(seeds, 'seed')}, "
+        f"{ran.network} network on {ran.device}, {brief(result.seconds, 2)} s"
+    )
+
+
+def options_to_repeat(result: Result) -> str:
+    ran = result.provenance
+    relaxed = f" --physics-weight {ran.physics_weight!r}" if ran.physics_weight else ""
+    profiles = " --profiles" if result.profiles else ""
+    return f"--seed {ran.seed} --seeds {ran.seeds} --network {ran.network}{relaxed}{profiles}"
