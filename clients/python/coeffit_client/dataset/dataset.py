@@ -1,15 +1,16 @@
 """A model joined to its data: checked readings, inputs and events for each experiment."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coeffit_client.model.schema import Between
 from coeffit_client.model.system import Event, Observation, System
+from coeffit_client.tables.table import Floats
 
-Floats = NDArray[np.float64]
+__all__ = ["Dataset", "Experiment", "Floats", "Profile", "Series", "Signal"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,14 @@ class Signal:
 
 
 @dataclass(frozen=True, eq=False)
+class Profile:
+    """A state's values at the start, at distinct places in rising order, to interpolate linearly in space."""
+
+    points: Mapping[str, Floats]
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Experiment:
     name: str
     source: str
@@ -50,6 +59,8 @@ class Experiment:
     events: tuple[Event, ...]
     """From the model and from columns, within [start, end), at strictly rising times."""
     series: tuple[Series, ...]
+    profiles: Mapping[str, Profile] = field(default_factory=dict)
+    """For each state that starts `{from: data}`: the mean reading at each place, and any boundary inputs."""
 
 
 @dataclass(frozen=True, eq=False)

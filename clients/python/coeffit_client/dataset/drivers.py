@@ -7,7 +7,7 @@ from coeffit_client.dataset.run import Run
 from coeffit_client.errors import InputError
 from coeffit_client.model.calculus import substitute
 from coeffit_client.model.events import Action, merge
-from coeffit_client.model.limits import MAX_POINTS
+from coeffit_client.model.limits import MAX_EXPANDED_SIZE, MAX_POINTS
 from coeffit_client.model.schema import Between, FromColumn, Input
 from coeffit_client.model.scope import at_key, require_finite
 from coeffit_client.model.system import AMOUNT, Change, Event, System
@@ -24,6 +24,8 @@ FULL_SWING = 0.9
 STEP_CONTRAST = 10
 # An input moves in steps if they make up this share of its squared changes. Plain noise reaches about 0.2.
 STEPPED_SHARE = 0.4
+# Rows with one time that differ by this share of the range are a jump, not replicates.
+REPLICATE_SPREAD = 0.25
 # Beyond its first and last values an input is taken as level, for one of its own gaps or this share of the experiment.
 LONGEST_UNLOGGED = 0.05
 
@@ -52,9 +54,8 @@ def signal_of(run: Run, name: str, logged: Input, start: float, end: float) -> S
     run, values = run.filled(column)
     if not len(values):
         raise InputError.at(where, f"{run.title} has no value in the column {column.name}.")
-    if logged.between is None and _moves_in_steps(
-        values[np.append(True, (np.diff(run.times) > 0) | (np.diff(values) != 0))]
-    ):
+    is_new = np.append(True, (np.diff(run.times) > 0) | (values[1:] != values[:-1]))
+    if logged.between is None and _moves_in_steps(values[is_new]):
         raise InputError.at(
             where,
             f"the column {column.name} of {run.title} moves in steps, so say what it does between rows: add"
@@ -68,8 +69,7 @@ def signal_of(run: Run, name: str, logged: Input, start: float, end: float) -> S
 def _moves_in_steps(values: Floats) -> bool:
     if values.min() == values.max():
         return False
-    changes = np.abs(np.diff(values / np.abs(values).max()))
-    changes /= np.ptp(values / np.abs(values).max())
+    changes = np.abs(np.diff(values)) / np.ptp(values)
     beside = np.minimum(np.append(np.inf, changes[:-1]), np.append(changes[1:], np.inf))
     is_step = (changes >= FULL_SWING) | ((changes >= SMALLEST_STEP) & (changes >= STEP_CONTRAST * beside))
     return bool(np.sum(changes[is_step] ** 2) >= STEPPED_SHARE * np.sum(changes**2))
@@ -87,7 +87,7 @@ def _signal(run: Run, column: Column, values: Floats, between: Between) -> Signa
             "and a very different value in another row with the same time. Use `between: hold` for a jump, give the"
             " rows their own times, or separate the runs with `experiments`."
         )
-        run.sheet.refuse(np.abs(offsets) > STEPPED_SHARE * np.ptp(values), column, run.rows, message)
+        run.sheet.refuse(np.abs(offsets) > REPLICATE_SPREAD * np.ptp(values), column, run.rows, message)
     if len(times) < len(values) and np.any(np.repeat(merged, counts) != values):
         taken = "last" if between == "hold" else "mean"
         run.sheet.note(f"where rows with one time differ in {column.name}, the {taken} of their values is used")
@@ -124,6 +124,8 @@ def _with_listed(run: Run, system: System) -> tuple[Event, ...]:
         chosen = np.flatnonzero(amounts) if listed.is_added else np.arange(len(amounts))
         if len(actions) + len(chosen) * len(listed.changes) > MAX_POINTS:
             raise InputError.at("events", f"{run.title} has over {MAX_POINTS:,} events. Use an input for a rate.")
+        if len(chosen) * sum(getattr(change.value, "size", 1) for change in listed.changes) > MAX_EXPANDED_SIZE:
+            raise InputError.at("events", f"written out for {run.title}, they have over {MAX_EXPANDED_SIZE:,} terms.")
         for index in chosen:
             where = place(run.sheet.table, column, filled.rows[index])
             for change in listed.changes:

@@ -23,6 +23,7 @@ _ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_COLUMN_KINDS = ("name", "column", "text")
 _ISO_TIME = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"
 
 
@@ -66,25 +67,24 @@ class _Condition:
     def _equal(self, left: Node, right: Node) -> Mask:
         if left.kind == "text" and not match_column(self._table, left.text):
             left, right = right, left
-        is_word = right.kind == "name" and not match_column(self._table, right.text)
-        if left.kind not in ("name", "column", "text"):
-            return np.asarray(self._numbers(left) == self._numbers(right))
-        if right.kind == "number":
+        if left.kind in _COLUMN_KINDS and right.kind == "number":
             return np.asarray(self._column(left).numbers == float(right.text))
-        if right.kind != "text" and not is_word:
-            if right.kind in ("name", "column") and self._column(left).texts:
-                return np.asarray((self._labels(left) == self._labels(right)) & (self._labels(left) != ""))
+        if left.kind not in _COLUMN_KINDS or right.kind not in _COLUMN_KINDS:
             return np.asarray(self._numbers(left) == self._numbers(right))
         labels = self._labels(left)
-        found = np.asarray(labels == right.text)
-        near = sorted(label for label in set(labels) if label.casefold() == right.text.casefold() != "")
-        if near and near != [right.text]:
-            raise ExpressionError(f"{self._table.name} has `{right.text}` written as {listed(near)}. Spell it one way.")
-        if is_word and not found.any():
-            raise ExpressionError(
-                f"`{right.text}` is neither a column nor a value of {left.text}. If it is text, quote it."
-            )
-        return found
+        if right.kind != "column":
+            spellings = {label for label in set(labels) if label.casefold() == right.text.casefold()}
+            if len(spellings) > 1:
+                raise ExpressionError(
+                    f"{self._table.name} spells `{right.text}` in several ways: {listed(sorted(spellings))}. Use one."
+                )
+            if spellings or right.kind == "text":
+                return np.asarray(labels == next(iter(spellings), right.text))
+            if not match_column(self._table, right.text):
+                raise ExpressionError(
+                    f"`{right.text}` is no column, and no value of {left.text}. Quote it if it is text."
+                )
+        return np.asarray((labels == self._labels(right)) & (labels != ""))
 
     def _column(self, node: Node) -> Column:
         pasted = (column for column in self._table.columns if column.name.translate(PASTED) == node.text)
@@ -107,7 +107,7 @@ class _Condition:
         match node:
             case Node("number", text):
                 return np.full(self._table.lines.shape, float(text))
-            case Node("name" | "column" | "text"):
+            case Node(kind) if kind in _COLUMN_KINDS:
                 return numbers_of(self._table, self._column(node))
             case Node("prefix", "+" | "-" as sign, (inner,)):
                 return self._numbers(inner) * (-1 if sign == "-" else 1)

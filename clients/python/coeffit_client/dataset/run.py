@@ -1,22 +1,30 @@
-"""The rows of one experiment, and the times at which it starts and ends."""
+"""Tables split into experiments, each with its rows in order of time."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coeffit_client.dataset.sheet import Sheet
 from coeffit_client.errors import InputError
+from coeffit_client.model.resolve import used_names
 from coeffit_client.model.schema import FromData
 from coeffit_client.model.system import System
+from coeffit_client.tables.columns import group_rows
 from coeffit_client.tables.table import Column, Floats, Rows
+from coeffit_client.tables.times import times_of
+
+MAX_EXPERIMENTS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
     sheet: Sheet
-    label: str | None
-    """Its value in the column that separates experiments, if there is one."""
+    label: str
+    """Its value in the column that separates experiments. Empty if there is none."""
     rows: Rows
     """In order of time. Rows with one time keep the file's order, and rows with none come last."""
     times: Floats
@@ -44,6 +52,57 @@ class Run:
         """The rows that have a number in the column, and those numbers."""
         values = self.sheet.numbers(column, self.rows)
         return self.timed(~np.isnan(values)), values[~np.isnan(values)]
+
+
+def split(sheets: list[Sheet], system: System, is_forward: bool) -> list[Run]:
+    """Every table's experiments, in order of first appearance."""
+    is_steady = _is_steady(sheets, system)
+    runs: list[Run] = []
+    for sheet in sheets:
+        by = system.model.experiments.by if system.model.experiments else None
+        groups = {"": np.arange(len(sheet.table.lines))}
+        if by and (sheet.match(by) or not is_forward):
+            groups = group_rows(sheet.table, sheet.find(by, "experiments.by"))
+        if len(runs) + len(groups) > MAX_EXPERIMENTS:
+            message = f"there are over {MAX_EXPERIMENTS:,}, the limit for one fit. For a fit of each, use a batch."
+            raise InputError.at("experiments", message)
+        if is_steady:
+            runs += [Run(sheet, label, rows, np.zeros(len(rows)), None, False) for label, rows in groups.items()]
+        else:
+            runs += _in_time(sheet, system, groups, is_forward)
+    return runs
+
+
+def _is_steady(sheets: list[Sheet], system: System) -> bool:
+    model = system.model
+    if any(system.orders.values()) or model.time.column or model.inputs:
+        return False
+    is_timed = system.time in used_names(system) or any(system.time in field.of for field in model.fields.values())
+    return not is_timed and not any(sheet.match(system.time) for sheet in sheets)
+
+
+def _in_time(sheet: Sheet, system: System, groups: dict[str, Rows], is_forward: bool) -> list[Run]:
+    name = system.model.time.column or system.time
+    if is_forward and not sheet.match(name) and sheet.match(system.time):
+        name = system.time
+    clock = sheet.find(name, "time.column")
+    times = times_of(sheet.table, clock, system.model.time, groups.values())
+    sheet.refuse(np.isinf(times.values), clock, np.arange(len(times.values)), "where a finite time is needed.")
+    sheet.notes += times.notes
+    ordered = {label: rows[np.argsort(times.values[rows], kind="stable")] for label, rows in groups.items()}
+    return [Run(sheet, label, rows, times.values[rows], clock, times.counted) for label, rows in ordered.items()]
+
+
+def names_of(runs: list[Run]) -> list[str]:
+    """Labels or file names, told apart by their file and then by a count where they would be the same."""
+    labels = Counter(run.label for run in runs)
+    names: dict[str, None] = {}
+    for run in runs:
+        stem = re.sub(r"(?<=.)\.[A-Za-z]\w{1,4}$", "", run.sheet.table.name) or "data"
+        base = stem if not run.label else run.label if labels[run.label] == 1 else f"{stem}/{run.label}"
+        candidates = (f"{base} ({copy})" if copy > 1 else base for copy in count(1))
+        names[next(name for name in candidates if name not in names)] = None
+    return list(names)
 
 
 def start_of(run: Run, system: System) -> float:

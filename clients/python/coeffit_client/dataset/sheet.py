@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from coeffit_client.errors import InputError
 from coeffit_client.model.schema import FromColumn
-from coeffit_client.model.system import System
+from coeffit_client.model.system import Observation, System
 from coeffit_client.model.wording import counted, listed
 from coeffit_client.tables.columns import find_column, match_column, numbers_of, place, readings_of
 from coeffit_client.tables.table import Column, Floats, Rows, Table
@@ -20,22 +20,41 @@ class Sheet:
     def __init__(self, table: Table, system: System, notes: list[str]) -> None:
         self.table = table
         self.notes = notes
-        self._wanted = _column_names(system)
+        self._observations = system.observations
+        self._settings = _setting_columns(system)
+        self._wanted = self._settings | {observation.column for observation in system.observations}
         self._matches: dict[str, Column | None] = {}
         self._numbers: dict[str, Floats] = {}
         self._readings: dict[tuple[str, float | None], tuple[Floats, NDArray[np.bool_]]] = {}
 
     def match(self, name: str) -> Column | None:
-        """A column in another case will do, unless it is the model's under its exact name: `T` is not the time `t`."""
+        """A column in another case will do, unless the model has another name for it: `T` is not the time `t`."""
         if name not in self._matches:
             column = match_column(self.table, name)
             if column and column.name != name:
-                if column.name in self._wanted:
+                if column.name in self._wanted or column in self._matches.values():
                     column = None
                 else:
                     self.note(f"the column `{column.name}` is taken for `{name}`")
             self._matches[name] = column
         return self._matches[name]
+
+    def observed(self) -> list[tuple[Observation, Column]]:
+        """The observations that this table has columns for. An optional one gives way to any other use."""
+        found = []
+        for observation in self._observations:
+            name = observation.column
+            if not observation.is_optional:
+                found.append((observation, self.find(name, f"observe.{name}")))
+            elif name not in self._settings and (column := self.match(name)):
+                found.append((observation, column))
+            else:
+                self.note(f"`{name}` has no column of readings, and is not observed")
+        return found
+
+    def note_unused(self) -> None:
+        if unused := [column.name for column in self.table.columns if column not in self._matches.values()]:
+            self.note(f"columns that are not fitted: {listed(unused)}")
 
     def find(self, name: str, where: str) -> Column:
         if column := self.match(name):
@@ -53,8 +72,8 @@ class Sheet:
         """Values, and which are censored. Those hold their detection limit."""
         if (column.name, limit) not in self._readings:
             self._readings[column.name, limit] = readings_of(self.table, column, limit)
-        values, censored = (array[rows] for array in self._readings[column.name, limit])
-        self._finite(values, column, rows)
+        values, censored = self._readings[column.name, limit]
+        values, censored = self._finite(values[rows], column, rows), censored[rows]
         if limit is None:
             return values, censored
         return np.maximum(values, limit), censored | (values < limit)
@@ -80,14 +99,15 @@ class Sheet:
         return values
 
 
-def _column_names(system: System) -> set[str | None]:
+def _setting_columns(system: System) -> set[str | None]:
+    """The columns that say when, where and how readings were taken."""
     model = system.model
     return {
         model.time.column or system.time,
-        model.experiments and model.experiments.by,
+        model.experiments.by if model.experiments else None,
         *model.space,
         *(value.column for value in model.constants.values() if isinstance(value, FromColumn)),
         *(logged.column or name for name, logged in model.inputs.items()),
         *(event.column for event in system.listed_events),
-        *(name for observation in system.observations for name in (observation.column, observation.noise.sd_column)),
+        *(observation.noise.sd_column for observation in system.observations),
     }

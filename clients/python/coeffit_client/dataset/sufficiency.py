@@ -1,14 +1,11 @@
 """Whether there are readings enough for a fit, and not too many."""
 
-import numpy as np
-
 from coeffit_client.dataset.dataset import Dataset
 from coeffit_client.errors import InputError
 from coeffit_client.model.wording import counted, listed
 
 # A reading takes about 100 bytes here, and several times that in a fit.
 MAX_READINGS = 5_000_000
-MAX_EXPERIMENTS = 1_000
 
 
 def require_within_limit(readings: int) -> None:
@@ -30,7 +27,7 @@ def require_enough(dataset: Dataset) -> None:
         "initial value": 0 if system.model.space else runs * (sum(system.orders.values()) - len(system.initial)),
         "noise level": len({found.observation.noise.level for found in series} - {None}),
     }
-    readings = sum(np.size(found.values) for found in series)
+    readings = sum(len(found.values) for found in series)
     if readings < sum(unknowns.values()):
         parts = listed(counted(count, noun) for noun, count in unknowns.items() if count)
         raise InputError.at(

@@ -118,11 +118,11 @@ def _refuse_rivals(model: Model, places: dict[Condition, str]) -> None:
 
 
 def _refuse_excess(model: Model, places: dict[Condition, str], in_equations: list[Symbol]) -> None:
-    """Equations take as many conditions along a coordinate as their orders in it add up to."""
+    """Equations take as many conditions along a coordinate as their orders in it add up to. Symmetry takes half."""
     for name in model.space:
         found = [where for c, where in places.items() if c.coordinate == name and _on_states(model, c.equation)]
-        room = sum(max(s.by.count(name) for s in in_equations if s.name == state) for state in model.states)
-        room //= 2 if _is_axis(model, (name, 0)) and room > 1 else 1
+        orders = [max(s.by.count(name) for s in in_equations if s.name == state) for state in model.states]
+        room = sum(order - order // 2 if _is_axis(model, (name, 0)) else order for order in orders)
         if len(found) > room:
             remedy = (
                 "Take one out. If it was measured, put it under `observe`."

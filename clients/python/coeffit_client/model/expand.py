@@ -236,7 +236,8 @@ def _switch(relation: str, left: Expression, right: Expression, yes: Expression,
     excess = call("sub", left, right) if relation in (">=", "<") else call("sub", right, left)
     if relation in ("=", "!="):
         excess = call("neg", call("abs", excess))
-    require_finite(excess)
+    if isinstance(excess, Number):
+        require_finite(excess)
     return call("where", excess, yes, no) if relation in (">=", "<=", "=") else call("where", excess, no, yes)
 
 

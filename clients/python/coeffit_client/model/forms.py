@@ -39,8 +39,6 @@ class Section(BaseModel):
     def _read_keys(cls, value: Any) -> Any:
         """A key with no value counts as left out."""
         value = cls.written_out({} if value is None else value)
-        if isinstance(value, cls):
-            return value
         if not isinstance(value, Mapping):
             raise ValueError(f"found {_shown(value)}, where keys are needed: {{{', '.join(cls.model_fields)}}}.")
         for key in map(str, value):

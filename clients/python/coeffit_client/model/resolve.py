@@ -19,7 +19,7 @@ from coeffit_client.model.schema import FromData, Model
 from coeffit_client.model.scope import Scope, at_key
 from coeffit_client.model.system import Equation, System
 from coeffit_client.model.tree import Expression, Symbol, symbols
-from coeffit_client.model.wording import counted
+from coeffit_client.model.wording import counted, listed, symbol_text
 
 
 def validate(content: Mapping[str, Any]) -> Model:
@@ -51,6 +51,8 @@ def _resolve(text: str) -> System:
     equations = _equations(model, expander)
     used = symbols(*_sides(equations))
     scope.orders = _orders(model, used)
+    if not model.space:
+        _require_solvable(equations, scope)
     conditions, periodic = resolve_boundary(model, expander, used)
     events, listed_events = resolve_events(model, scope)
     system = System(
@@ -115,6 +117,28 @@ def _orders(model: Model, used: list[Symbol]) -> dict[str, int]:
             raise InputError.at(f"states[{number}]", message)
         orders[state] = max(found)
     return orders
+
+
+def _require_solvable(equations: tuple[Equation, ...], scope: Scope) -> None:
+    """Each equation of an ODE must be left a highest derivative of its own to give: a matching, by augmenting paths."""
+    highest = {Symbol(state, (scope.time,) * order) for state, order in scope.orders.items()}
+    offers = [[symbol for symbol in symbols(e.left, e.right) if symbol in highest] for e in equations]
+    givers: dict[Symbol, int] = {}
+
+    def assign(index: int, tried: set[Symbol]) -> bool:
+        for symbol in offers[index]:
+            if symbol not in tried:
+                tried.add(symbol)
+                if symbol not in givers or assign(givers[symbol], tried):
+                    givers[symbol] = index
+                    return True
+        return False
+
+    for index in range(len(equations)):
+        if not assign(index, set()):
+            wanted = listed(sorted(symbol_text(symbol, scope.time) for symbol in highest - givers.keys()))
+            message = f"it gives no highest derivative that the others do not. It should give one of {wanted}."
+            raise InputError.at(f"equations[{index + 1}]", message)
 
 
 def _derived(model: Model, expander: Expander) -> dict[str, Expression]:

@@ -59,6 +59,7 @@ class Scope:
         self.orders: dict[str, int] = {}
         """Each state's highest time derivative, once the equations have been read."""
         self._names: dict[str, str] = {}
+        self._known: dict[Expression, Expression] = {}
         self._characters = 0
         self._nodes = 0
 
@@ -130,6 +131,7 @@ class Scope:
         return raised
 
     def limited(self, expression: Expression) -> Expression:
+        """The expression, if it is within the limits. Equal ones become one object, which compares at once."""
         if isinstance(expression, Call) and (
             expression.depth > MAX_DEPTH or self._nodes + expression.size > MAX_EXPANDED_SIZE
         ):
@@ -137,7 +139,7 @@ class Scope:
                 f"written out in full, the model has more than {MAX_EXPANDED_SIZE:,} terms, or is more than"
                 f" {MAX_DEPTH} operations deep. Simplify it, or make a shorthand that is used often a state."
             )
-        return expression
+        return self._known.setdefault(expression, expression)
 
     def charge(self, expression: Expression) -> None:
         """Count the expression toward the model's size."""
