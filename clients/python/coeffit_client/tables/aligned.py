@@ -9,40 +9,45 @@ from coeffit_client.tables.cells import CLOCK, DATE, ZONE, count_values
 
 Span = tuple[int, int]
 
-# Enough lines to show where the columns stand, sparse ones included.
-LINES_SAMPLED = 300
+# Enough lines to get past a long preamble and show where the columns stand.
+LINES_SAMPLED = 1000
 
 # A quoted text, a timestamp, `< 0.1` and a name with its unit in brackets are one cell each.
-_CELL = re.compile(
-    rf'"[^"]{{0,200}}"|(?:{DATE}(?: {{1,2}}{CLOCK}{ZONE})?|{CLOCK})(?!\S)|< \d\S*'
-    r"|[^\s(\[]\S*(?: [(\[][^()\[\]]{1,20}[)\]])?|\S+",
-    re.IGNORECASE,
+_CELL, _CELL_WITH_DATE_APART = (
+    re.compile(
+        rf'"[^"]{{0,200}}"|(?:{stamp}|{CLOCK})(?!\S)|< \d\S*|[^\s(\[]\S*(?: [(\[][^()\[\]]{{1,20}}[)\]])?|\S+',
+        re.IGNORECASE,
+    )
+    for stamp in (rf"{DATE}(?: {{1,2}}{CLOCK}{ZONE})?", DATE)
 )
+_DATE_AND_TIME_NAMES = re.compile(r"\b(?:date|datum) +(?:time|zeit|uhrzeit)\b", re.IGNORECASE)
 _PHRASE = re.compile(r"\S+(?: \S+)*")
 
 
-def words_of(line: str) -> list[str]:
-    return [word.strip('"') for word in _CELL.findall(line)]
+def words_of(line: str, pattern: re.Pattern[str] = _CELL) -> list[str]:
+    return [word.strip('"') for word in pattern.findall(line)]
 
 
 def split_aligned(lines: list[str]) -> Iterator[list[str]]:
     """Each line's cells. Where the columns line up, a gap in a row is an empty cell and a name may hold spaces."""
-    sample = [line for line in lines[:: len(lines) // LINES_SAMPLED + 1] if line.strip()]
-    runs = [list(run) for is_row, run in groupby(sample, _is_row) if is_row]
-    rows = max(runs, key=len, default=[""])
-    usual_width = Counter(len(words_of(row)) for row in rows).most_common(1)[0][0]
-    columns = _columns_of(rows)
-    width = max(usual_width, len(columns))
-    plain = all(row.split() == words_of(row) for row in rows)
+    sample = [line for line in lines[:LINES_SAMPLED] if line.strip()]
+    rows = max((list(run) for is_row, run in groupby(sample, _is_row) if is_row), key=len, default=[""])
+    cell = _CELL_WITH_DATE_APART if any(map(_DATE_AND_TIME_NAMES.search, sample)) else _CELL
+    width = Counter(len(words_of(row, cell)) for row in rows).most_common(1)[0][0]
+    columns = _columns_of(rows, cell)
+    widths = {len(pattern.findall(line)) for line in sample for pattern in (cell, _PHRASE)}
+    lined_up = len(columns) >= width and len(columns) in widths and any("  " in row.expandtabs() for row in rows)
+    width = len(columns) if lined_up else width
+    plain = all(row.split() == words_of(row, cell) for row in rows)
     for line in lines:
-        if plain and len(cells := line.split()) == width and line.lstrip()[:1] in "0123456789+-.":
+        if plain and len(cells := line.split()) == width and cells and cells[-1][-1].isdigit():
             yield cells
             continue
-        cells = words_of(line)
+        cells = words_of(line, cell)
         if len(cells) > width == len(phrases := _PHRASE.findall(line)) and not _is_row(line):
             cells = phrases
-        elif len(cells) != width == len(columns):
-            cells = _place(line, columns, _CELL if _is_row(line) else _PHRASE) or cells
+        elif lined_up and len(cells) < width:
+            cells = _place(line, columns, cell) or cells
         yield cells
 
 
@@ -51,10 +56,10 @@ def _is_row(line: str) -> bool:
     return count_values(words) > 1 or 2 * count_values(words) >= len(words) > 0
 
 
-def _columns_of(rows: list[str]) -> list[Span]:
+def _columns_of(rows: list[str], pattern: re.Pattern[str]) -> list[Span]:
     """The stretches of characters that some row writes in."""
     columns: list[Span] = []
-    for start, end in sorted({cell.span() for row in rows for cell in _CELL.finditer(row.expandtabs())}):
+    for start, end in sorted({cell.span() for row in rows for cell in pattern.finditer(row.expandtabs())}):
         if columns and start <= columns[-1][1]:
             columns[-1] = columns[-1][0], max(end, columns[-1][1])
         else:

@@ -60,7 +60,7 @@ _SPELLINGS = {
     Kind.COMMA: rf"[-+]?0*,0+{_EXPONENT}",
     Kind.GROUPED_POINT: r"[-+]?0{1,3}(?:,00)*(?:,000)+(?:\.0*)?",
     Kind.GROUPED_COMMA: r"[-+]?0{1,3}(?:\.000)+(?:,0*)?",
-    Kind.DRESSED: r"[-+−–]?(?:0+|0{1,3}(?:[\s'’]000)+)(?:[.,]0+)?(?:[ed][-+−]?0+)?",
+    Kind.DRESSED: r"[-+−–－]?(?:0+|0{1,3}(?:[ \u00a0\u2009\u202f'’]000)+)(?:[.,．]0+)?(?:[ed][-+−]?0+)?",
     Kind.STAMP: rf"{DATE}(?:(?:t|,? +|_){CLOCK}{ZONE})?|(?:0+ days?,? |-)?{CLOCK}|0{{8}}t0{{4,6}}(?:\.0+)?{ZONE}"
     rf"|(?:[a-z]{{3}} )?{MONTH} +00? {CLOCK}{ZONE} 0000",
     Kind.CENSORED: r"(?:<=?|≤) ?[-+]?[0.,]*0(?:e[-+]?0+)?",
@@ -75,11 +75,14 @@ def shape_of(cell: str) -> str:
     return cell.translate(_DIGITS_TO_ZERO)
 
 
+def shapes_of(cells: Sequence[str]) -> list[str]:
+    shapes = shape_of("\0".join(cells)).split("\0")
+    return shapes if len(shapes) == len(cells) else list(map(shape_of, cells))
+
+
 def kinds_of(cells: Sequence[str]) -> Kinds:
     """Classify cells that have no spaces around them."""
-    shapes = shape_of("\0".join(cells)).split("\0")
-    if len(shapes) != len(cells):
-        shapes = [shape_of(cell) for cell in cells]
+    shapes = shapes_of(cells)
     kinds = {shape: int(_kind_of(shape)) for shape in set(shapes)}
     return np.frombuffer(bytearray(map(kinds.__getitem__, shapes)), dtype=np.int8)
 

@@ -5,11 +5,8 @@ import re
 import numpy as np
 
 from coeffit_client.errors import InputError
-from coeffit_client.tables.stamps import Place, Ticks
+from coeffit_client.tables.stamps import DAY, HOUR, SECOND, Place, Ticks
 from coeffit_client.tables.table import quote
-
-SECOND = 10**9
-DAY = 86_400 * SECOND
 
 CLOCK_PARTS = re.compile(
     r"(?P<minus>-)?(?:(?P<days>\d{1,4}) days?,? )?(?P<first>\d{1,6}):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d|60))?"
@@ -49,17 +46,22 @@ def _is_minutes(cell: str, has_fraction: bool, spelling: str | None, of_day: boo
 
 
 def pass_midnight(ticks: Ticks, place: Place) -> Ticks:
-    """Add a day wherever a log's times of day go from evening to morning."""
+    """Add a day wherever a log's times of day go from evening to morning, and refuse other turns of the dial."""
     steps = np.diff(ticks)
-    falls = np.flatnonzero(steps < -DAY // 2)
-    if not len(falls) or ticks.max() >= DAY or ticks.min() < 0:
+    if ticks.max() >= DAY or ticks.min() < 0 or (steps >= 0).all():
         return ticks
-    unwrapped = ticks + DAY * np.cumsum(np.append(0, steps < -DAY // 2))
-    # Durations start from zero, and shuffled ones also rise by more than half a day or fall by less.
-    if ticks[0] == 0 and not ticks[falls + 1].any() or (np.diff(unwrapped) < 0).any():
+    # The dial is an hour long where a spreadsheet has cut timestamps to mm:ss, and 12 hours without AM and PM.
+    dial = HOUR if ticks.max() < HOUR else DAY // 2 if HOUR <= ticks.min() and ticks.max() < 13 * HOUR else DAY
+    turns = np.abs(steps) > dial // 2
+    unwrapped = ticks + dial * np.cumsum(np.append(0, -np.sign(steps) * turns))
+    in_order = (np.diff(unwrapped) >= 0).all() or (np.diff(unwrapped) <= 0).all()
+    from_zero = ticks[0] == 0 and not ticks[1:][steps < 0].any()
+    if not turns.any() or (dial < DAY and (from_zero or not in_order)):
+        return ticks
+    if dial < DAY or from_zero or not in_order:
         raise InputError.at(
-            place(falls[0] + 1),
-            "the time falls here, by passing midnight or because these are durations out of order; "
-            "add the dates, or give time.format: duration",
+            place(int(np.argmax(turns)) + 1),
+            "the time jumps here, because the clock starts again or because these are durations out of order; "
+            "write full timestamps, or give time.format: duration",
         )
     return unwrapped

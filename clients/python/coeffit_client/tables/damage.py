@@ -4,7 +4,7 @@ import numpy as np
 
 from coeffit_client.errors import InputError
 from coeffit_client.tables.cells import Kind, shape_of
-from coeffit_client.tables.grid import describe_rows
+from coeffit_client.tables.grid import Grid, describe_rows
 from coeffit_client.tables.roles import Roles
 from coeffit_client.tables.table import Rows
 
@@ -28,21 +28,23 @@ def check_rows(roles: Roles, rows: Rows, named: int | None, where: str) -> tuple
         )
     width = max(usual, named or 0)
     short = (widths < usual) & (grid.kinds[rows, last_measured] < Kind.STAMP)
-    # The header of aligned columns may be wider than the rows only if the closing columns are the empty ones.
     long = (widths > width) & (grid.kinds[rows, last_measured + 1 : width + 1] >= Kind.STAMP).any(axis=1)
-    notes = []
     kept = np.ones(len(rows), dtype=np.bool_)
-    if grid.delimiter != " " and np.count_nonzero(short) >= max(2, HABIT_SHARE * len(rows)):
-        notes.append(f"Cells left out at the end of {describe_rows(grid, rows[short])} were taken as empty.")
-        kept[-1] = not (short[-1] and _is_open(roles, rows[-1]))
-        short[:] = False
-    if len(rows) > 1 and (short[-1] or not kept[-1] or _ends_in_cut_number(roles, rows)):
+    notes = []
+    by_habit = grid.delimiter != " " and np.count_nonzero(short) >= max(2, HABIT_SHARE * len(rows))
+    stops_here = len(rows) > 1 and grid.open_ended and rows[-1] == len(grid.lines) - 1
+    lacking = _characters_lacking(grid, rows) if stops_here else None
+    if (short[-1] and len(rows) > 1 and (stops_here or not by_habit)) or (lacking or 0) > 1:
         notes.append(f"The last row, {describe_rows(grid, rows[-1:])}, looks cut off and was left out.")
         kept[-1] = short[-1] = False
-    if (lone := short & (widths == 1) & (grid.delimiter != " ")).any():
+    elif lacking is not None:
+        notes.append(f"The last row, {describe_rows(grid, rows[-1:])}, has no line end: check that it is whole.")
+    if by_habit:
+        notes.append(f"Cells left out at the end of {describe_rows(grid, rows[short])} were taken as empty.")
+    elif (lone := short & (widths == 1)).any():
         notes.append(f"Left out, with one cell where {usual} belong: {describe_rows(grid, rows[lone])}.")
         kept &= ~lone
-    for row in rows[(short | long) & kept][:1]:
+    for row in rows[(long if by_habit else short | long) & kept][:1]:
         raise InputError.at(
             f"{where}, line {grid.lines[row]}",
             f"this row has {grid.widths[row]} cells and the others have {usual}, so its values cannot be placed; "
@@ -51,20 +53,20 @@ def check_rows(roles: Roles, rows: Rows, named: int | None, where: str) -> tuple
     return rows[kept], notes
 
 
-def _is_open(roles: Roles, row: int) -> bool:
-    return roles.grid.open_ended and row == len(roles.grid.lines) - 1
+def _characters_lacking(grid: Grid, rows: Rows) -> int | None:
+    """How much shorter the last cell is than every other in its column; None unless it is shorter than most.
 
-
-def _ends_in_cut_number(roles: Roles, rows: Rows) -> bool:
-    """Whether the file stops in a cell that begins like the one above it, and is shorter than any in its column."""
-    if not _is_open(roles, rows[-1]):
-        return False
-    grid = roles.grid
+    One digit less is as likely a dropped closing zero or a falling count. A cut exponent counts for more.
+    """
     column = grid.widths[rows[-1]] - 1
-    *others, last = (shape_of(cell).lstrip("+-") for cell in grid.cells[rows[-CELLS_COMPARED:], column].tolist())
-    if grid.kinds[rows[-2], column] < Kind.STAMP or last in others or not others[-1].startswith(last):
-        return False
-    # One digit less is a dropped closing zero or a falling count, unless it is an exponent's.
-    return bool(last) and (
-        min(map(len, filter(None, others))) > len(last) + 1 or "e" in last.lower() or not last.endswith("0")
-    )
+    compared = rows[-CELLS_COMPARED:-1]
+    others = [
+        shape_of(cell).lstrip("+-") for cell in grid.cells[compared[grid.kinds[compared, column] >= Kind.STAMP], column]
+    ]
+    last = shape_of(grid.cells[rows[-1], column]).lstrip("+-")
+    longer = [other for other in others if other.startswith(last) and other != last]
+    if not longer or (len(last) >= len(others[-1]) and 2 * len(longer) <= len(others)):
+        return None
+    if not last or last in others:
+        return 0
+    return min(map(len, others)) - len(last) + ("e" in last.lower() or not last.endswith("0"))

@@ -7,12 +7,13 @@ Both are needed to find a damaged row, and pandas reports neither.
 import csv
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from coeffit_client.errors import InputError
 from coeffit_client.tables.aligned import split_aligned, words_of
 from coeffit_client.tables.cells import count_values, shape_of
-from coeffit_client.tables.grid import Grid, pack
-from coeffit_client.tables.table import check_size, quote
+from coeffit_client.tables.grid import ROWS_PER_BATCH, Batch, Grid, in_batches, pack
+from coeffit_client.tables.table import MAX_COLUMNS, check_size, quote
 
 DELIMITERS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
 # Lines are sampled evenly, so that the table outweighs what stands around it.
@@ -24,8 +25,14 @@ def split_text(text: str, where: str, delimiter: str | None, skip: int) -> Grid:
     check_size(where, text.count("\n"), 1)
     lines = text.split("\n")[skip:]
     delimiter = _named_delimiter(delimiter) if delimiter else _choose_delimiter(lines)
-    rows = enumerate(split_aligned(lines), skip + 1) if delimiter == " " else _records(lines, delimiter, where, skip)
-    return replace(pack(rows, where), delimiter=delimiter, open_ended=bool(lines and lines[-1]))
+    long_lines = (line for line in lines if len(line) > MAX_COLUMNS)
+    if delimiter == " ":
+        check_size(where, 1, max((len(line.split(maxsplit=MAX_COLUMNS)) for line in long_lines), default=1))
+        batches = in_batches(split_aligned(lines), skip + 1)
+    else:
+        check_size(where, 1, max((line.count(delimiter) for line in long_lines), default=1))
+        batches = _records(lines, delimiter, where, skip)
+    return replace(pack(batches, where), delimiter=delimiter, open_ended=bool(lines and lines[-1]))
 
 
 def _named_delimiter(given: str) -> str:
@@ -48,6 +55,8 @@ def _choose_delimiter(lines: list[str]) -> str:
     written = list(filter(None, lines))
     sample = [shape_of(line[:SAMPLED_CHARACTERS]) for line in written[:: len(written) // LINES_SAMPLED + 1]]
     signs = [sign for sign in DELIMITERS if any(sign in line for line in sample)]
+    if signs in ([","], [";"]):
+        return signs[0]
     values = {sign: {line: _values_in(line, sign) for line in set(sample)} for sign in signs}
     for least in (2, 1):
         split = {sign: [values[sign][line] for line in sample if values[sign][line] >= least] for sign in signs}
@@ -68,24 +77,34 @@ def _values_in(line: str, sign: str) -> int:
 
 
 def _tabs_are_padding(sample: list[str]) -> bool:
-    """Whether tabs line columns up on the screen: rows have the same number of values, but not of tabs."""
-    rows = [line for line in sample if 1 < count_values(words := words_of(line)) == len(words)]
-    return len({len(words_of(row)) for row in rows}) == 1 < len({row.strip().count("\t") for row in rows})
+    """Whether tabs line columns up on the screen: all lines have the same number of cells, but not of tabs."""
+    rows = [line.strip().split("\t") for line in sample if "\t" in line.strip()]
+    return len({len(row) - row.count("") for row in rows}) == 1 < len({len(row) for row in rows})
 
 
-def _records(lines: list[str], delimiter: str, where: str, skip: int) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
-    done = 0
+def _records(lines: list[str], delimiter: str, where: str, skip: int) -> Iterator[Batch]:
+    reader = csv.reader(map("{}\n".format, lines), delimiter=delimiter, skipinitialspace=True)
+    line = skip + 1
     try:
-        for cells in reader:
-            # A quoted cell may hold a line end, but one that swallows rows of values began with a stray quote.
-            if reader.line_num > done + 1:
-                inner = (line for cell in cells for line in cell.split("\n")[1:])
-                if any(delimiter in line and count_values(line.strip('"').split(delimiter)) for line in inner):
-                    raise csv.Error("a quotation mark opens a cell that runs on into the next rows")
-            yield skip + done + 1, cells
-            done = reader.line_num
-    except csv.Error as error:
+        while rows := list(islice(reader, ROWS_PER_BATCH)):
+            if skip + reader.line_num == line + len(rows) - 1:
+                yield range(line, line := line + len(rows)), rows
+                continue
+            starts = []
+            for cells in rows:
+                starts.append(line)
+                # A quoted cell may hold line ends, but one that swallows rows of values began with a stray quote.
+                inner = [part for cell in cells for part in cell.split("\n")[1:]]
+                if any(delimiter in part and count_values(part.split(delimiter)) for part in inner):
+                    raise InputError.at(
+                        f"{where}, line {line}",
+                        "a quotation mark opens a cell that runs on into the next rows; "
+                        "remove it or, above the table, pass the line with read.skip",
+                    )
+                line += len(inner) + 1
+            yield starts, rows
+    except csv.Error:
         raise InputError.at(
-            f"{where}, line {skip + done + 1}", f"{error}; correct the line or, above the table, pass it with read.skip"
+            f"{where}, line {skip + reader.line_num}",
+            f"a cell runs on for more than {csv.field_size_limit():,} characters; look for a stray quotation mark above",
         ) from None

@@ -8,9 +8,9 @@ import numpy as np
 from coeffit_client.errors import InputError
 from coeffit_client.model.schema import Time
 from coeffit_client.tables.cells import DATE, Kind, kinds_of
-from coeffit_client.tables.clocks import CLOCK_PARTS, DAY, SECOND, parse_clocks, pass_midnight
+from coeffit_client.tables.clocks import CLOCK_PARTS, parse_clocks, pass_midnight
 from coeffit_client.tables.columns import labels_of, place
-from coeffit_client.tables.stamps import Place, Ticks, parse_stamps
+from coeffit_client.tables.stamps import DAY, SECOND, Place, Ticks, parse_stamps
 from coeffit_client.tables.table import Column, Floats, Rows, Table, quote
 from coeffit_client.tables.zones import refuse_clock_change, to_utc
 
@@ -68,7 +68,7 @@ def _read_cells(
             days, _, how = parse_stamps(dates, date_spelling, _placer(table, partner if is_clock else column, rows))
             return days + of_day, "local", f"together with {quote(partner.name)}, {how}"
     if is_clock:
-        ticks = parse_clocks(cells, spelling, where, of_day=partner is not None and not cells[0].strip("0:") == "")
+        ticks = parse_clocks(cells, spelling, where, of_day=partner is not None and bool(cells[0].strip("0:")))
         return ticks, "steady" if time.format == "duration" else "of day", "as h:mm:ss"
     ticks, zoned, how = parse_stamps(cells, spelling, where)
     dated = spelling is None or _DATE_CODES.search(spelling) or _DATE.match(cells[0])

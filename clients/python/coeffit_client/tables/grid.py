@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from coeffit_client.tables.cells import Kinds, kinds_of
 from coeffit_client.tables.table import Rows, check_size, quote
 
 Cells = np.ndarray[Any, StringDType]
+Batch = tuple[Sequence[int], Sequence[Sequence[str]]]
+"""Rows of cells, after the line that each begins on."""
 
-# Cells are packed a batch at a time: as Python strings they take four times the memory.
-CELLS_PER_BATCH = 2**16
+# Rows are packed a batch at a time: as Python strings their cells take four times the memory.
+ROWS_PER_BATCH = 500
 SPANS_SHOWN = 8
 
 
@@ -32,43 +35,32 @@ class Grid:
     """The last line has no line end, as when a file is copied while it is being written."""
 
 
-def pack(rows: Iterable[tuple[int, Sequence[str]]], where: str) -> Grid:
-    """Make a grid of (line, cells) pairs."""
-    batches = list(_batches(rows, where))
-    widths = np.concatenate([batch.widths for batch in batches])
-    lines = np.concatenate([batch.lines for batch in batches])
-    shape = len(widths), int(widths.max(initial=1))
-    grid = Grid(np.empty(shape, StringDType()), np.zeros(shape, np.int8), widths, lines)
-    end = len(widths)
-    while batches:
-        batch = batches.pop()
-        start = end - len(batch.widths)
-        written = np.arange(shape[1]) < batch.widths[:, None]
-        grid.cells[start:end][written], grid.kinds[start:end][written] = batch.cells, batch.kinds
-        end = start
-    return grid
-
-
-def _batches(rows: Iterable[tuple[int, Sequence[str]]], where: str) -> Iterator[Grid]:
-    """Runs of rows, each with its cells in one flat array."""
+def in_batches(rows: Iterable[Sequence[str]], first_line: int) -> Iterator[Batch]:
+    """Batches of rows that take one line each."""
     remaining = iter(rows)
-    height = width = 0
-    ended = False
-    while not ended:
-        cells: list[str] = []
-        widths, lines = [], []
-        for line, row in remaining:
-            cells += row
-            widths.append(len(row))
-            lines.append(line)
-            if len(cells) >= CELLS_PER_BATCH:
-                break
-        else:
-            ended = True
-        height, width = height + len(widths), max(width, *widths, 0)
+    while batch := list(islice(remaining, ROWS_PER_BATCH)):
+        yield range(first_line, first_line := first_line + len(batch)), batch
+
+
+def pack(batches: Iterable[Batch], where: str) -> Grid:
+    packed = []
+    height, width = 0, 1
+    for lines, rows in batches:
+        widths = np.array(list(map(len, rows)))
+        height, width = height + len(rows), max(width, int(widths.max()))
         check_size(where, height, width)
-        cells = list(map(str.strip, cells))
-        yield Grid(np.array(cells, StringDType()), kinds_of(cells), np.array(widths, int), np.array(lines, int))
+        cells = list(map(str.strip, chain.from_iterable(rows)))
+        packed.append((np.array(cells, StringDType()), kinds_of(cells), widths, lines))
+    shape = height, width
+    grid = Grid(np.empty(shape, StringDType()), np.zeros(shape, np.int8), np.empty(height, int), np.empty(height, int))
+    while packed:
+        flat, kinds, widths, lines = packed.pop()
+        span = slice(height - len(widths), height)
+        written = np.arange(width) < widths[:, None]
+        grid.cells[span][written], grid.kinds[span][written] = flat, kinds
+        grid.widths[span], grid.lines[span] = widths, lines
+        height = span.start
+    return grid
 
 
 def describe_rows(grid: Grid, rows: Rows) -> str:

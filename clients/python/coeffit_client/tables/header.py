@@ -11,12 +11,12 @@ from coeffit_client.tables.table import Rows
 # How far above the data the names may stand, in rows that are not empty.
 ROWS_SEARCHED = 12
 
+_SHORT_TIME_UNIT = r"[mµμun]?s|min|h|d|TS|UTC|(?i:[ymdhs]+(?:[-/.: ][ymdhs]+)+)"
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|[-–—1%‰]|°.*|(?i:deg.*|units?:?|a\.?u\.?|counts?|volts?|amps?|met(?:er|re)s?|celsius|kelvin|ppm|rpm|rad)"
-    r"|[pnuµμmcdhkMG]?(?:[mgsVAWJKNLlMC]|Pa|Hz|mol|bar|Ω|[oO]hm)[23²³]?|\S{1,6}/\S{1,8}"
-)
-_TIME_UNIT = re.compile(
-    r"[(\[]?(?:[mµμun]?s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?|d|days?|years?|TS|UTC|(?i:[ymdhs]+(?:[-/.: ][ymdhs]+)+))[)\]]?"
+    rf"[(\[].*[)\]]|[-–—1%‰]|°.*|\S{{1,6}}/\S{{1,8}}|{_SHORT_TIME_UNIT}"
+    r"|[pnuµμmcdhkMG]?(?:[mgVAWJKNLlMCF]|Pa|Hz|mol|bar|Ω|[oO]hm)[23²³]?"
+    r"|deg.*|[uU]nits?:?|a\.?u\.?|ppm|rpm|rad|[cC]elsius|[kK]elvin"
+    r"|(?i:sec|second|min|minute|hr|hour|day|year|volt|amp|meter|metre|count)s?"
 )
 _TIME_NAME = re.compile(r"(?:t|time|timestamp|date|datetime|zeit)(?:[ _/(\[].{0,10})?", re.IGNORECASE)
 
@@ -62,7 +62,8 @@ def _belongs_under(roles: Roles, row: int, upper: int) -> bool:
     if set_apart or roles.comment[upper] > roles.comment[row] or _TIME_NAME.fullmatch(grid.cells[row, roles.key]):
         return False
     cells, upper_cells = ([cell for cell in grid.cells[at, roles.measured].tolist() if cell] for at in (row, upper))
-    if _TIME_UNIT.fullmatch(grid.cells[row, roles.key]) or 2 * sum(map(bool, map(_UNIT.fullmatch, cells))) > len(cells):
+    units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
+    if re.fullmatch(_SHORT_TIME_UNIT, grid.cells[row, roles.key]) or 2 * units > len(cells):
         return True
     # Otherwise the upper row must name every column, and be the better header of the two.
     if roles.values[upper] or len(set(upper_cells)) < len(roles.measured):

@@ -1,6 +1,7 @@
 """Finding the table in a grid: its header, its rows, and what stands around and between them."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,9 +18,10 @@ TABLES_SHOWN = 5
 
 _SUMMARY = re.compile(
     r"(?:(?:grand |sub)?totals?|sum(?:me)?|mean|average|avg|median|min(?:imum)?|max(?:imum)?|sd|sem|std|stdev|count"
-    r"|mittelwert|r2)\b",
+    r"|mittelwert|r2)(?!\w)(?! ?\d)",
     re.IGNORECASE,
 )
+_SPOILT_NUMBER = re.compile(r"\d|^#|^[-+]?inf", re.IGNORECASE)
 
 
 @dataclass
@@ -27,9 +29,13 @@ class Block:
     """Rows that form one table."""
 
     header: int | None
-    first: int
-    """The first row of data, which orders the rows that follow."""
     parts: list[Rows]
+    size: int
+    """The number of rows that can only be rows of readings."""
+
+    @property
+    def first(self) -> int:
+        return int(self.parts[0][0])
 
     @property
     def last(self) -> int:
@@ -41,15 +47,16 @@ def find_table(roles: Roles, where: str, first_table: bool) -> tuple[int | None,
     blocks = _blocks(roles)
     if not blocks:
         raise InputError.at(where, "no row of numbers was found; check read.delimiter and read.skip")
-    sizes = [sum(np.count_nonzero(roles.values[part] >= roles.full) for part in block.parts) for block in blocks]
+    # Of equals, the last is taken: settings come before readings.
+    chosen = max(reversed(blocks), key=lambda block: block.size)
     if first_table:
         chosen = next(
-            block for block, size in zip(blocks, sizes, strict=True) if size >= min(SMALLEST_TABLE, max(sizes))
+            block
+            for block in blocks
+            if block.size >= SMALLEST_TABLE or block is chosen or _is_rival(roles, block, chosen)
         )
     else:
-        # Of equals, the last is taken: settings come before readings.
-        chosen = blocks[len(sizes) - 1 - int(np.argmax(sizes[::-1]))]
-        _refuse_rivals(roles, where, chosen, blocks, sizes)
+        _refuse_several(roles, where, [block for block in blocks if block is chosen or _is_rival(roles, block, chosen)])
     rows = np.concatenate([_damaged_before(roles, chosen), *chosen.parts, _damaged_after(roles, chosen)])
     return chosen.header, _without_footer(roles, rows)
 
@@ -57,102 +64,103 @@ def find_table(roles: Roles, where: str, first_table: bool) -> tuple[int | None,
 def _blocks(roles: Roles) -> list[Block]:
     """Runs of data rows, joined across the remarks, repeated headers and damaged rows between them."""
     rows = np.flatnonzero(roles.written)
-    is_data = roles.data[rows]
-    edges = np.flatnonzero(np.diff(is_data, prepend=False, append=False)).reshape(-1, 2).tolist()
+    edges = np.flatnonzero(np.diff(roles.data[rows], prepend=False, append=False)).reshape(-1, 2).tolist()
     blocks: list[Block] = []
     done = 0
     for start, end in edges:
         between, run, done = rows[done:start], rows[start:end], end
         header = find_header(roles, between)
-        if blocks and _continues(roles, blocks[-1], header, between, run):
+        following = Block(header, [run], int(np.count_nonzero(roles.values[run] >= roles.full)))
+        if blocks and _continues(roles, blocks[-1], between, following):
             blocks[-1].parts += [_damaged(roles, blocks[-1], between), run]
+            blocks[-1].size += following.size
         else:
-            blocks.append(Block(header, int(run[0]), [run]))
+            blocks.append(following)
     return blocks
 
 
-def _continues(roles: Roles, block: Block, header: int | None, between: Rows, run: Rows) -> bool:
-    grid, start = roles.grid, int(run[0])
-    repeated = header is not None and block.header is not None and _same_names(roles, header, block.header)
-    if header is not None and not repeated and not roles.comment[header]:
-        # Other names start another table, unless the order runs on through them: then they are a damaged row.
-        if block.header is None or grid.widths[start] != grid.widths[block.last]:
-            return False
-        if (
-            roles.values[header]
-            and len(between) == np.count_nonzero(roles.values[between])
-            and _adjoins(roles, block, start)
-        ):
-            return True
-        return roles.key_at(block.first) <= roles.key_at(block.last) < roles.key_at(start) or bool(
-            grid.kinds[start, roles.key] == grid.kinds[block.last, roles.key] == Kind.STAMP and block.first < block.last
-        )
-    if block.header is None and block.first == block.last and roles.values[block.first] < roles.full:
+def _continues(roles: Roles, block: Block, between: Rows, following: Block) -> bool:
+    header = following.header
+    if not block.size and block.header is None:
         return False
-    if not repeated and roles.values[between[~roles.comment[between]]].any():
+    if header is not None and roles.comment[header] and block.size:
+        header = None
+    if header is None or _same_names(roles, header, block.header):
+        return not _restarts(roles, block, following.first)
+    # Other names start another table, unless the rows run on through them: then they are a remark or a damaged row.
+    grid, last, start = roles.grid, block.last, following.first
+    if not block.size or grid.widths[start] != grid.widths[last]:
+        return False
+    if roles.values[between].all() and roles.written[last:start].all() and _is_spoilt(roles, header):
         return True
-    return not _restarts(roles, block, start)
-
-
-def _adjoins(roles: Roles, block: Block, start: int) -> bool:
-    return bool(roles.written[block.last : start].all() and roles.values[block.last] >= roles.full)
+    is_stamp = grid.kinds[start, roles.key] == grid.kinds[last, roles.key] == Kind.STAMP
+    runs_on = is_stamp or roles.key_at(block.first) <= roles.key_at(last) <= roles.key_at(start)
+    return bool(runs_on and (block.header is not None or block.size >= SMALLEST_TABLE))
 
 
 def _restarts(roles: Roles, block: Block, start: int) -> bool:
     """Whether the order begins again, with no label in the rows to tell the two runs apart."""
-    cells, kinds = roles.grid.cells, roles.grid.kinds
-    labels = (kinds[start] == Kind.TEXT) & (kinds[block.last] == Kind.TEXT)
-    if (cells[start, labels] != cells[block.last, labels]).any():
+    grid, key = roles.grid, roles.key
+    first, last, following = (grid.cells[row, key] for row in (block.first, block.last, start))
+    if not (first == following != last or roles.key_at(start) <= roles.key_at(block.first) < roles.key_at(block.last)):
         return False
-    first, last, following = cells[[block.first, block.last, start], roles.key].tolist()
-    return bool(first == following != last) or roles.key_at(start) <= roles.key_at(block.first) < roles.key_at(
-        block.last
-    )
+    labels = (grid.cells[block.first] == grid.cells[block.last]) & (grid.kinds[block.last] > Kind.MISSING)
+    labels |= (grid.kinds[block.last] == Kind.TEXT) & (grid.kinds[start] == Kind.TEXT)
+    return bool((grid.cells[start, labels] == grid.cells[block.last, labels]).all())
 
 
-def _same_names(roles: Roles, row: int, other: int) -> bool:
+def _same_names(roles: Roles, row: int | None, other: int | None) -> bool:
+    if row is None or other is None:
+        return False
     names, other_names = (" ".join(roles.grid.cells[at].tolist()).strip("\ufeff ").casefold() for at in (row, other))
     return names == other_names
 
 
+def _is_spoilt(roles: Roles, row: int) -> bool:
+    """Whether the text in a row's key column is a number gone wrong, or stands where no label would."""
+    return roles.key != roles.measured[0] or bool(_SPOILT_NUMBER.search(roles.grid.cells[row, roles.key]))
+
+
+def _is_summary(roles: Roles, row: int) -> bool:
+    return any(map(_SUMMARY.match, roles.grid.cells[row, : roles.key + 1].tolist()))
+
+
 def _damaged(roles: Roles, block: Block, rows: Rows) -> Rows:
     """Those of the rows that have values but text in the key column. They are kept, to be refused if that is used."""
-    kept = [
-        row
-        for row in rows[(roles.values[rows] > 0) & ~roles.comment[rows]].tolist()
-        if not _is_summary(roles, row) and (block.header is None or not _same_names(roles, row, block.header))
-    ]
+    valued = rows[(roles.values[rows] > 0) & ~roles.comment[rows]].tolist()
+    kept = [row for row in valued if not (_is_summary(roles, row) or _same_names(roles, row, block.header))]
     return np.array(kept, dtype=np.intp)
 
 
 def _damaged_before(roles: Roles, block: Block) -> Rows:
-    rows = _damaged(roles, block, np.arange(block.first if block.header is None else block.header + 1, block.first))
+    if block.header is None:
+        return np.empty(0, np.intp)
+    rows = _damaged(roles, block, np.arange(block.header + 1, block.first))
     # A row of units may hold a 1.
-    return rows[2 * roles.values[rows] >= (roles.grid.kinds[rows][:, roles.measured] > Kind.MISSING).sum(axis=1)]
+    return rows[
+        [_is_spoilt(roles, row) or roles.grid.cells[row].tolist().count("1") < roles.values[row] for row in rows]
+    ]
 
 
 def _damaged_after(roles: Roles, block: Block) -> Rows:
-    """Rows right below the last whose key is a spoilt number, or is not where a footer has its label."""
+    """The rows right below the last, unless they are a footer: that has a label of its own on each row."""
     grid, end = roles.grid, block.last + 1
     while end < len(grid.lines) and roles.values[end] and grid.widths[end] == grid.widths[block.last]:
-        if roles.key == roles.measured[0] and not re.search(r"\d|^#|^-?inf", grid.cells[end, roles.key], re.IGNORECASE):
-            break
         end += 1
-    return _damaged(roles, block, np.arange(block.last + 1, end))
-
-
-def _is_summary(roles: Roles, row: int) -> bool:
-    texts = roles.grid.cells[row, : roles.key + 1][roles.grid.kinds[row, : roles.key + 1] == Kind.TEXT]
-    return any(_SUMMARY.match(text) for text in texts.tolist())
+    rows = _damaged(roles, block, np.arange(block.last + 1, end))
+    labels = Counter(grid.cells[rows, roles.key].tolist())
+    return rows[[_is_spoilt(roles, row) or labels[grid.cells[row, roles.key]] > 1 for row in rows]]
 
 
 def _without_footer(roles: Roles, rows: Rows) -> Rows:
     """Leave out closing rows that sum the table up, or that stand apart from it with a single value."""
-    grid, end = roles.grid, len(rows)
-    while end > 1 and _is_summary(roles, rows[end - 1]) and len(rows) - end < len(rows) // 2:
+    end = len(rows)
+    # A label that repeats names a run, even if it is `max`.
+    while end > 1 and _is_summary(roles, rows[end - 1]):
+        labels = roles.grid.cells[rows[end - 2 : end], : roles.key]
+        if (labels[0] == labels[1]).all():
+            break
         end -= 1
-    if end > 1 and end < len(rows) and (grid.cells[rows[end - 1], 0] == grid.cells[rows[end], 0] != ""):
-        end = len(rows)
     full = np.flatnonzero(roles.values[rows[:end]] >= roles.full)
     tail = rows[full[-1] if len(full) else end : end]
     apart = np.flatnonzero(np.diff(tail) > 1)
@@ -161,15 +169,16 @@ def _without_footer(roles: Roles, rows: Rows) -> Rows:
     return rows[:end]
 
 
-def _refuse_rivals(roles: Roles, where: str, chosen: Block, blocks: list[Block], sizes: list[int]) -> None:
-    def is_rival(block: Block, size: int) -> bool:
-        if block.header is None:
-            return block.first > chosen.first and size > 1 or size >= max(SMALLEST_TABLE, SIDE_TABLE_SHARE * max(sizes))
-        if chosen.header is not None and _same_names(roles, block.header, chosen.header):
-            return True
-        return size >= max(SMALLEST_TABLE, SIDE_TABLE_SHARE * max(sizes))
+def _is_rival(roles: Roles, block: Block, largest: Block) -> bool:
+    """Whether a block could as well be the table that is meant, or another run of it."""
+    if _same_names(roles, block.header, largest.header):
+        return True
+    if block.header is None and block.first > largest.first:
+        return block.size > 1
+    return block.size >= max(SMALLEST_TABLE, SIDE_TABLE_SHARE * largest.size)
 
-    tables = [block for block, size in zip(blocks, sizes, strict=True) if block is chosen or is_rival(block, size)]
+
+def _refuse_several(roles: Roles, where: str, tables: list[Block]) -> None:
     if len(tables) > 1:
         lines = roles.grid.lines
         spans = [(lines[block.first if block.header is None else block.header], lines[block.last]) for block in tables]

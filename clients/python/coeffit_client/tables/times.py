@@ -77,8 +77,8 @@ def _refuse_disguised_dates(table: Table, column: Column, time: Time) -> None:
     if not len(rows) or numbers.min() < EPOCH_COUNTS["serial"][1]:
         return
     first, spelling = spell(float(numbers[0])), None
-    if all(_DIGITS_DATE.fullmatch(spell(number)) for number in numbers[:CELLS_INSPECTED].tolist()):
-        spelling = "'%Y%m%d%H%M%S"[: len(first) - 1] + "'"
+    if all(_DIGITS_DATE.fullmatch(f"{number:.0f}") for number in np.floor(numbers[:CELLS_INSPECTED]).tolist()):
+        spelling = "'%Y%m%d%H%M%S"[: len(first.partition(".")[0]) - 1] + (".%f'" if "." in first else "'")
     for name, (step, low, high) in EPOCH_COUNTS.items():
         # Counted in the model's own unit, they are right as they are.
         misread = time.unit is not None and SECONDS_IN[time.unit] != step

@@ -18,7 +18,7 @@ _SIGN_IN_DOUBT = {Kind.POINT_OR_GROUP: ".", Kind.COMMA_OR_GROUP: ","}
 _AS_WRITTEN = {Kind.PLAIN, Kind.POINT, Kind.POINT_OR_GROUP}
 _WITH_SEPARATORS = {Kind.COMMA, Kind.COMMA_OR_GROUP, Kind.GROUPED_POINT, Kind.GROUPED_COMMA}
 _SWITCH = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
-_UNDRESS = str.maketrans("−–dD", "--ee", "<=≤'’ \t\u00a0\u2009\u202f")
+_UNDRESS = str.maketrans("−–－．dD", "---.ee", "<=≤'’ \u00a0\u2009\u202f")
 _QUANTITY = re.compile(r"(.*\d)\s?(.*)", re.DOTALL)
 
 
@@ -54,7 +54,7 @@ class _ColumnReader:
         self.notes: list[str] = []
         self.present = self._kinds_present()
         self.censored = kinds == Kind.CENSORED
-        self.labels: tuple[str, ...] = ()
+        self.with_unit: tuple[Rows, Cells] | None = None
         if Kind.QUANTITY in self.present:
             self._strip_unit()
         if self.present & {Kind.DRESSED, Kind.CENSORED}:
@@ -63,7 +63,7 @@ class _ColumnReader:
         self.signs = {sign for kind, sign in _SIGN_SHOWN.items() if kind in self.present}
         for kind in self.present & _SIGN_IN_DOUBT.keys():
             # No group of thousands begins with 0.
-            if np.strings.startswith(np.strings.lstrip(cells[kinds == kind], "+-"), "0").any():
+            if any(np.strings.startswith(cells, start)[kinds == kind].any() for start in ("0", "-0", "+0")):
                 self.signs.add(_SIGN_IN_DOUBT[kind])
 
     def choose_sign(self, shown: set[str], commas_likely: bool) -> str | None:
@@ -97,13 +97,15 @@ class _ColumnReader:
         if self.censored.any():
             cells[self.censored] = np.strings.add("<", cells[self.censored])
         numbers[self.censored | np.isinf(numbers)] = np.nan
+        if self.with_unit:
+            cells[self.with_unit[0]] = self.with_unit[1]
         if self.missing:
             self._blank_marked(numbers)
         has_text = (np.isnan(numbers) & (kinds > Kind.MISSING)).any()
         if has_text:
             self._read_switch(numbers)
-        keep = has_text or _spelling_matters(cells, numbers)
-        return Column(self.name, numbers, self.labels or (_shared_strings(cells) if keep else ()))
+        keep = has_text or self.with_unit or _spelling_matters(cells, numbers)
+        return Column(self.name, numbers, _shared_strings(cells) if keep else ())
 
     def _kinds_present(self) -> set[Kind]:
         return set(map(Kind, np.flatnonzero(np.bincount(self.kinds)).tolist()))
@@ -118,7 +120,7 @@ class _ColumnReader:
         parts = [match for cell in self.cells[rows].tolist() if (match := _QUANTITY.fullmatch(cell))]
         units = {match[2] for match in parts}
         if len(units) == 1 and max(self.present) == Kind.QUANTITY:
-            self.labels = _shared_strings(self.cells)
+            self.with_unit = rows, self.cells[rows]
             self.notes.append(
                 f"In {quote(self.name)}, the unit {quote(units.pop())} after each number was passed over."
             )

@@ -14,19 +14,20 @@ from coeffit_client.errors import InputError
 from coeffit_client.model.schema import Read
 from coeffit_client.tables.cells import Kind, spell, spell_duration
 from coeffit_client.tables.extract import extract_table
-from coeffit_client.tables.grid import Grid, pack
+from coeffit_client.tables.grid import Grid, in_batches, pack
 from coeffit_client.tables.roles import SMALLEST_TABLE
 from coeffit_client.tables.table import Table, check_size, quote
 
 MAX_UNPACKED_BYTES = 256 * 2**20
 
 _FILLED_CELL = re.compile(rb'<(?:\w{1,9}:)?c [^<>]{0,80}?\br="([A-Z]{1,7})(\d{1,12})"[^<>/]{0,200}>')
+_UNCALCULATED = re.compile(rb'(<c r="\w{1,20}"(?: s="\d{1,9}")?><f>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
 
 
 def read_workbook(data: bytes, read: Read, name: str) -> Table:
     try:
         if zipfile.is_zipfile(io.BytesIO(data)):
-            _check_archive(data, name)
+            data = _checked_archive(data, name)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
             sheets = _sheets_to_search(workbook, read.sheet, name)
             grids = {sheet: _grid_of(workbook.get_sheet_by_name(sheet), read.skip or 0, name) for sheet in sheets}
@@ -39,19 +40,33 @@ def read_workbook(data: bytes, read: Read, name: str) -> Table:
     return table
 
 
-def _check_archive(data: bytes, name: str) -> None:
-    """Refuse what would not fit in memory: a sheet is loaded as a full rectangle, out to its farthest cell."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+def _checked_archive(data: bytes, name: str) -> bytes:
+    """The workbook, if it is within the limits, with errors and uncalculated formulas turned into text.
+
+    The reader takes both for empty cells, which would lose a dose or a reading without a word.
+    """
+    checked = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as archive, zipfile.ZipFile(checked, "w") as copy:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
             limit = MAX_UNPACKED_BYTES // 2**20
             raise InputError.at(name, f"the workbook unpacks to more than the limit of {limit} MiB; save it as CSV")
-        for member in archive.infolist():
-            rows, letters = 0, {b""}
-            for cell in _FILLED_CELL.finditer(archive.read(member)):
-                letters.add(cell[1])
-                rows = max(rows, int(cell[2]))
-            columns = max(sum((sign - ord("@")) * 26**at for at, sign in enumerate(word[::-1])) for word in letters)
-            check_size(name, rows, columns)
+        for member in dict.fromkeys(archive.namelist()):
+            content = archive.read(member)
+            if "worksheets/" in member:
+                _check_extent(content, name)
+                content = _UNCALCULATED.sub(rb"\1<v>#UNCALCULATED!</v></c>", content.replace(b' t="e"', b' t="str"'))
+            copy.writestr(member, content)
+    return checked.getvalue()
+
+
+def _check_extent(sheet: bytes, name: str) -> None:
+    """A sheet is loaded as a full rectangle, so a single far cell could fill the memory."""
+    rows, words = 0, {b""}
+    for cell in _FILLED_CELL.finditer(sheet):
+        words.add(cell[1])
+        rows = max(rows, int(cell[2]))
+    columns = max(sum((letter - ord("@")) * 26**at for at, letter in enumerate(word[::-1])) for word in words)
+    check_size(name, rows, columns)
 
 
 def _sheets_to_search(workbook: CalamineWorkbook, wanted: str | None, name: str) -> list[str]:
@@ -79,7 +94,7 @@ def _grid_of(sheet: CalamineSheet, skip: int, name: str) -> Grid:
     top, _ = sheet.start or (0, 0)
     first = max(top, skip)
     rows = sheet.to_python(skip_empty_area=True)[first - top :]
-    grid = pack(enumerate(([_text_of(cell) for cell in row] for row in rows), first + 1), name)
+    grid = pack(in_batches(([_text_of(cell) for cell in row] for row in rows), first + 1), name)
     if rows:
         # A cell that is stored as a number says nothing about how numbers stored as text are spelled.
         grid.kinds[np.array([[type(cell) is float for cell in row] for row in rows]) & (grid.kinds > Kind.PLAIN)] = (

@@ -7,10 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from coeffit_client.errors import InputError
-from coeffit_client.tables.stamps import Place, Ticks
+from coeffit_client.tables.stamps import DAY, HOUR, Place, Ticks
 from coeffit_client.tables.table import Rows, quote
 
-HOUR = 3600 * 10**9
 # Between them, these zones change their clocks at the local hours at which nearly all others do.
 TYPICAL_ZONES = (
     "Europe/Berlin",
@@ -66,28 +65,33 @@ def _second_pass(ticks: Ticks, rows: Rows) -> Rows | None:
 def refuse_clock_change(ticks: Ticks, place: Place) -> None:
     """Refuse times with no zone that skip or repeat an hour just when some country changes its clocks."""
     local = pd.DatetimeIndex(ticks)
-    rows = np.flatnonzero((local.dayofweek == 6) & (local.hour < 6))
-    if len(rows) < 2:
+    sunday_night = np.flatnonzero((local.dayofweek == 6) & (local.hour < 6))
+    if len(sunday_night) < 2:
         return
+    distinct, copies = np.unique(ticks, return_counts=True)
+    step = np.median(np.diff(distinct)) if len(distinct) > 1 else np.inf
+    if step > HOUR:
+        return
+    hourly = np.median(copies) * HOUR / step
     for zone in TYPICAL_ZONES:
-        for fault in ("skip", "repeat"):
-            before, inside, after = (_in_change(ticks[rows] + shift, zone, fault) for shift in (HOUR, 0, -HOUR))
-            around = before.sum(), after.sum()
-            if fault == "skip":
-                seen = not inside.any() and min(around) > 0 and np.median(np.diff(np.unique(ticks))) <= HOUR
-            else:
-                seen = inside.sum() >= REPEATED_HOUR_ROWS * max(around) > 0
-            if seen:
-                row = rows[np.argmax(after if fault == "skip" else inside)]
-                raise InputError.at(
-                    place(row),
-                    f"the times {fault} an hour at {local[row]}, when clocks change; give the logger's zone, "
-                    f"such as time.zone: {zone}, or time.zone: UTC to take the times as they are written",
-                )
+        before, inside, after = (_is_skipped(ticks[sunday_night] + shift, zone) for shift in (HOUR, 0, -HOUR))
+        if before.any() and after.any() and not inside.any():
+            raise _clock_change(place(sunday_night[after][0]), "skip", zone)
+        twice = sunday_night[local[sunday_night].tz_localize(zone, "NaT", "shift_forward").isna()]
+        nights = len(np.unique(ticks[twice] // DAY))
+        falls = np.flatnonzero(np.diff(ticks) < 0)
+        falls_only_there = 0 < len(falls) <= nights and np.isin([falls, falls + 1], twice).all()
+        if falls_only_there or len(twice) >= REPEATED_HOUR_ROWS * hourly * nights > 0:
+            raise _clock_change(place(twice[0]), "repeat", zone)
 
 
-def _in_change(ticks: Ticks, zone: str, fault: str) -> NDArray[np.bool_]:
-    local = pd.DatetimeIndex(ticks)
-    if fault == "skip":
-        return local.tz_localize(zone, np.ones(len(ticks), np.bool_), "NaT").isna()
-    return local.tz_localize(zone, "NaT", "shift_forward").isna()
+def _is_skipped(ticks: Ticks, zone: str) -> NDArray[np.bool_]:
+    return pd.DatetimeIndex(ticks).tz_localize(zone, np.ones(len(ticks), np.bool_), "NaT").isna()
+
+
+def _clock_change(where: str, fault: str, zone: str) -> InputError:
+    return InputError.at(
+        where,
+        f"the times {fault} an hour here, on a night when clocks change; give the logger's zone, "
+        f"such as time.zone: {zone}, or time.zone: UTC to take the times as they are written",
+    )
