@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from coeffit_client.batch.sources import Source
 from coeffit_client.dataset.rows import meets
-from coeffit_client.dataset.sheet import Sheet, _setting_columns
+from coeffit_client.dataset.sheet import Sheet, setting_columns
 from coeffit_client.errors import InputError
 from coeffit_client.model.resolve import resolve
 from coeffit_client.model.schema import Model
@@ -67,7 +67,7 @@ class Splitter:
         if self._each is None:
             return [("", table)]
         sheet, (observed,) = Sheet(table, self._system, []), self._observed
-        needed = [sheet.match(name) for name in (*_setting_columns(self._system), self._by) if name]
+        needed = [sheet.match(name) for name in (*setting_columns(self._system), self._by) if name]
         matching = [
             column
             for column in table.columns

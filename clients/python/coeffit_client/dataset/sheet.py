@@ -21,7 +21,7 @@ class Sheet:
         self.table = table
         self.notes = notes
         self._observations = system.observations
-        self._settings = _setting_columns(system)
+        self._settings = setting_columns(system)
         self._wanted = self._settings | {observation.column for observation in system.observations}
         self._matches: dict[str, Column | None] = {}
         self._numbers: dict[str, Floats] = {}
@@ -99,7 +99,7 @@ class Sheet:
         return values
 
 
-def _setting_columns(system: System) -> set[str | None]:
+def setting_columns(system: System) -> set[str | None]:
     """The columns that say when, where and how readings were taken."""
     model = system.model
     return {

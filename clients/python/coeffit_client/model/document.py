@@ -20,7 +20,7 @@ _Path = tuple[str | int, ...]
 _NOTHING = ("", "~", "null", "Null", "NULL")
 # Word processors and web pages put these where plain spaces and quotes were typed.
 _ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
-_CURLY_QUOTED = re.compile(r"(^|[\s\[{,])[“„‘]([^\n]*?)[”“’](?=[ \t]*(?:$|[,\]}:#]))", re.MULTILINE)
+_CURLY_QUOTED = re.compile("“([^“]*)”|„([^„]*)“|‘([^‘]*)’")
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Document:
 
 
 def read_document(text: str, name: str) -> Document:
-    text = _ODD_SPACES.sub(" ", "\n".join(text.removeprefix("\ufeff").splitlines()))
-    reader = _Reader(_CURLY_QUOTED.sub(_straight_quoted, text), name)
+    text = _ODD_SPACES.sub(" ", text.removeprefix("\ufeff"))
+    reader = _Reader(text, name)
     try:
         return Document(reader.content(), reader.lines)
     except MarkedYAMLError as error:
@@ -44,10 +44,6 @@ def read_document(text: str, name: str) -> Document:
         raise InputError.at(f"{name}, line {mark.line + 1}", message) from None
     except YAMLError as error:
         raise InputError.at(name, f"this is not a YAML text file: {str(error).splitlines()[0]}.") from None
-
-
-def _straight_quoted(match: re.Match[str]) -> str:
-    return "{}'{}'".format(match[1], match[2].replace("'", "''"))
 
 
 class _Reader:
@@ -89,7 +85,9 @@ class _Reader:
         elif event.tag not in (None, "tag:yaml.org,2002:str"):
             raise self._fault(event, path, "YAML tags are not read. Take it out, or quote text that starts with `!`.")
         elif isinstance(event, events.ScalarEvent):
-            value, count = self._scalar(event, path, is_in_flow), 1
+            # In a list, such as the markers of a missing reading, `null` is a word.
+            is_word = event.style or (event.value and path and isinstance(path[-1], int))
+            value, count = self._scalar(event, path, is_in_flow) if is_word or event.value not in _NOTHING else None, 1
         else:
             is_list = isinstance(event, events.SequenceStartEvent)
             value, count = self._list(event, path) if is_list else self._mapping(event, path), 1
@@ -102,7 +100,7 @@ class _Reader:
             self._anchors[event.anchor] = value, self._count - before
         return value
 
-    def _scalar(self, event: Any, path: _Path, is_in_flow: bool) -> str | None:
+    def _scalar(self, event: Any, path: _Path, is_in_flow: bool) -> str:
         text: str = event.value
         if event.style:
             return text
@@ -112,7 +110,8 @@ class _Reader:
         is_entry = bool(path) and isinstance(path[-1], int)
         if is_in_flow and not is_entry and text[-1:].isdigit() and re.match(r",\d[^:,}]*[,}]", rest):
             raise self._fault(event, path, f"YAML split `{text[-40:]},...` at its comma. Write decimals with a point.")
-        return None if text in _NOTHING and not (is_entry and text) else text
+        quoted = _CURLY_QUOTED.fullmatch(text)
+        return "".join(quoted.groups("")) if quoted else text
 
     def _entries(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), events.CollectionEndEvent):
@@ -130,8 +129,8 @@ class _Reader:
         for event in self._entries():
             if not isinstance(event, events.ScalarEvent):
                 raise self._fault(event, path, "a key must be plain text. Quote it if it starts with a bracket.")
-            key, place = event.value, key_path((*path, event.value))
-            self._scalar(event, (*path, key), start.flow_style)
+            key = self._scalar(event, (*path, event.value), start.flow_style)
+            place = key_path((*path, key))
             if key in entries:
                 raise self._fault(
                     event, (*path, key), f"it is given twice, also on line {self.lines[place]}. Keep one."

@@ -61,7 +61,8 @@ def naming_lines(source: Source) -> Iterator[None]:
 def model_yaml(model: Model) -> str:
     """The text of a model file that loads as this model."""
     writer, text = YAML(typ="safe", pure=True), io.StringIO()
-    writer.default_flow_style, writer.allow_unicode, writer.width = None, True, 120
+    # No line is folded: ruamel.yaml can add a space where it folds quoted text.
+    writer.default_flow_style, writer.allow_unicode, writer.width = None, True, MAX_FILE_BYTES
     writer.representer.sort_base_mapping_type_on_output = False
     writer.dump(model.model_dump(mode="json", exclude_defaults=True), text)
     return text.getvalue()

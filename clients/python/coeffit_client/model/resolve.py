@@ -11,6 +11,7 @@ from coeffit_client.model.boundary import resolve_boundary
 from coeffit_client.model.declare import scope_of
 from coeffit_client.model.events import resolve_events
 from coeffit_client.model.expand import Expander
+from coeffit_client.model.explicit import explicit_rates
 from coeffit_client.model.forms import input_error
 from coeffit_client.model.grammar import ExpressionError
 from coeffit_client.model.initial import resolve_initial
@@ -19,7 +20,7 @@ from coeffit_client.model.schema import FromData, Model
 from coeffit_client.model.scope import Scope, at_key
 from coeffit_client.model.system import Equation, System
 from coeffit_client.model.tree import Expression, Symbol, symbols
-from coeffit_client.model.wording import counted, listed, symbol_text
+from coeffit_client.model.wording import counted
 
 
 def validate(content: Mapping[str, Any]) -> Model:
@@ -51,8 +52,6 @@ def _resolve(text: str) -> System:
     equations = _equations(model, expander)
     used = symbols(*_sides(equations))
     scope.orders = _orders(model, used)
-    if not model.space:
-        _require_solvable(equations, scope)
     conditions, periodic = resolve_boundary(model, expander, used)
     events, listed_events = resolve_events(model, scope)
     system = System(
@@ -70,6 +69,8 @@ def _resolve(text: str) -> System:
         derived=_derived(model, expander),
     )
     _require_unknowns_used(system, scope)
+    if not model.space:
+        explicit_rates(system)
     return system
 
 
@@ -117,28 +118,6 @@ def _orders(model: Model, used: list[Symbol]) -> dict[str, int]:
             raise InputError.at(f"states[{number}]", message)
         orders[state] = max(found)
     return orders
-
-
-def _require_solvable(equations: tuple[Equation, ...], scope: Scope) -> None:
-    """Each equation of an ODE must be left a highest derivative of its own to give: a matching, by augmenting paths."""
-    highest = {Symbol(state, (scope.time,) * order) for state, order in scope.orders.items()}
-    offers = [[symbol for symbol in symbols(e.left, e.right) if symbol in highest] for e in equations]
-    givers: dict[Symbol, int] = {}
-
-    def assign(index: int, tried: set[Symbol]) -> bool:
-        for symbol in offers[index]:
-            if symbol not in tried:
-                tried.add(symbol)
-                if symbol not in givers or assign(givers[symbol], tried):
-                    givers[symbol] = index
-                    return True
-        return False
-
-    for index in range(len(equations)):
-        if not assign(index, set()):
-            wanted = listed(sorted(symbol_text(symbol, scope.time) for symbol in highest - givers.keys()))
-            message = f"it gives no highest derivative that the others do not. It should give one of {wanted}."
-            raise InputError.at(f"equations[{index + 1}]", message)
 
 
 def _derived(model: Model, expander: Expander) -> dict[str, Expression]:
