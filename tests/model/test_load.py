@@ -69,6 +69,7 @@ def refusal(text):
         MUG.replace("-5", "−5").encode(),
         MUG.replace("T' = -k*(T - Ta)", "“T' = -k*(T - Ta)”").encode(),
         f"---\n{MUG}\n\n...\n---\n".encode(),
+        f"```yaml\n{MUG}```\n".encode(),
         f"{MUG}constants:\ntime:\n".encode(),
         MUG.replace("min: 0", "min: 0, max: .inf").encode(),
     ],
@@ -93,6 +94,11 @@ def test_one_coordinate_needs_no_name():
         "observe: {a: {of: u, at: 1}}"
     )
     assert (model.boundary[0].at, model.observe["a"].at) == ({"z": 2}, {"z": 1})
+
+
+def test_keywords_may_be_in_any_case():
+    model = parse_model(MUG + "noise: {kind: Student}\ntime: {unit: MIN}")
+    assert (model.noise.kind, model.time.unit) == ("student", "min")
 
 
 def test_anchors_and_merges():

@@ -18,8 +18,9 @@ from coeffit_client.model.limits import MAX_YAML_DEPTH, MAX_YAML_VALUES
 
 _Path = tuple[str | int, ...]
 _NOTHING = ("", "~", "null", "Null", "NULL")
-# Word processors and web pages put these where plain spaces and quotes were typed.
+# What comes along when a model is pasted from a web page or a word processor.
 _ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
+_CODE_FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
 _CURLY_QUOTED = re.compile("“([^“]*)”|„([^„]*)“|‘([^‘]*)’")
 
 
@@ -31,7 +32,7 @@ class Document:
 
 
 def read_document(text: str, name: str) -> Document:
-    text = _ODD_SPACES.sub(" ", text.removeprefix("\ufeff"))
+    text = _ODD_SPACES.sub(" ", _CODE_FENCE.sub("", text.removeprefix("\ufeff")))
     reader = _Reader(text, name)
     try:
         return Document(reader.content(), reader.lines)

@@ -15,6 +15,7 @@ from coeffit_client.model.forms import (
     AsMapping,
     AsScalar,
     Entries,
+    Keyword,
     Lower,
     Name,
     Names,
@@ -97,7 +98,7 @@ class Time(Section):
     column: Name | None = None
     start: Number | None = None
     end: Number | None = None
-    unit: Literal["s", "min", "h", "day"] | None = None
+    unit: Keyword[Literal["s", "min", "h", "day"]] | None = None
     format: Name | None = None
     zone: Name | None = None
 
@@ -123,7 +124,7 @@ class FromData(Section):
 
 
 class Boundary(Section):
-    at: Annotated[AsMapping[Entries[Number]] | AsScalar[Literal["all"]], MAPPING_OR_SCALAR] | None = None
+    at: Annotated[AsMapping[Entries[Number]] | AsScalar[Keyword[Literal["all"]]], MAPPING_OR_SCALAR] | None = None
     holds: Text | None = None
     periodic: Name | None = None
 
@@ -136,7 +137,7 @@ class Boundary(Section):
 
 class Input(Section):
     column: Name | None = None
-    between: Between | None = None
+    between: Keyword[Between] | None = None
 
     @classmethod
     def written_out(cls, value: Any) -> Any:
@@ -164,7 +165,7 @@ class Event(Section):
 
 
 class Noise(Section):
-    kind: NoiseKind | None = None
+    kind: Keyword[NoiseKind] | None = None
     sd: Annotated[AsScalar[Positive] | AsMapping[FromColumn], MAPPING_OR_SCALAR] | None = None
     pooled: bool | None = None
     limit: Number | None = None
@@ -212,7 +213,7 @@ class Model(Section):
     derived: Entries[Text] = {}
     time: Time = Time()
     space: Annotated[dict[Name, tuple[Number, Number]], Field(max_length=3)] = {}
-    geometry: Geometry | None = None
+    geometry: Keyword[Geometry] | None = None
     initial: Entries[Annotated[AsScalar[Text] | AsMapping[FromData], MAPPING_OR_SCALAR]] = {}
     boundary: Annotated[OneOrMore[Boundary], Field(max_length=MAX_STATES * 6)] = ()
     inputs: Annotated[Entries[Input], names_as_keys] = {}
@@ -234,7 +235,7 @@ class Model(Section):
             at = entry.get("at") if isinstance(entry, Mapping) else None
             return (
                 {**entry, "at": dict.fromkeys(space, at)}
-                if isinstance(at, str | int | float) and at != "all"
+                if isinstance(at, str | int | float) and str(at).lower() != "all"
                 else entry
             )
 
