@@ -101,11 +101,11 @@ def _runner(settings: Settings) -> Runner:
             from coeffit.server.workers.cluster import DaskRunner
         except ImportError:
             raise InputError.at("--dask", 'needs Dask; install it with `pip install ".[dask]"`') from None
-        return DaskRunner(Recipe(tasks.prepare, settings.worker_memory, {"OMP_NUM_THREADS": "1"}), settings.dask)
+        return DaskRunner(Recipe("fit", tasks.prepare, settings.worker_memory, {"OMP_NUM_THREADS": "1"}), settings.dask)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = settings.workers or min(cores, MOST_DEFAULT_WORKERS)
     threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, cores // workers))
-    return LocalRunner(Recipe(tasks.prepare, settings.worker_memory, {"OMP_NUM_THREADS": threads}), workers)
+    return LocalRunner(Recipe("fit", tasks.prepare, settings.worker_memory, {"OMP_NUM_THREADS": threads}), workers)
 
 
 def _bind(server: grpc.aio.Server, settings: Settings) -> Address:

@@ -22,7 +22,9 @@ TRIES = 3
 
 class Checker:
     def __init__(self, memory_gib: float) -> None:
-        self._slots = [LocalSlot(Recipe(checks.prepare, memory_gib, {"OMP_NUM_THREADS": "1"})) for _ in range(CHECKERS)]
+        self._slots = [
+            LocalSlot(Recipe("check", checks.prepare, memory_gib, {"OMP_NUM_THREADS": "1"})) for _ in range(CHECKERS)
+        ]
         self._idle: asyncio.LifoQueue[LocalSlot] = asyncio.LifoQueue()
         for slot in self._slots:
             self._idle.put_nowait(slot)

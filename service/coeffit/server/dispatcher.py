@@ -5,7 +5,6 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 from coeffit.server import metrics, tasks
@@ -34,8 +33,7 @@ class Dispatcher:
         try:
             while True:
                 # Work is left in the queue, for other slots, until this one's process has started.
-                with suppress(CrashError, LimitError, CancelledError):
-                    await slot.run(Call(tasks.prepare, math.inf))
+                await slot.warm()
                 await self._take_turn(slot, await self._lanes.take())
         except NoWorkerError as error:
             log("worker_unavailable", logging.WARNING, reason=str(error))

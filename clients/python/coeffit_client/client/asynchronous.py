@@ -1,7 +1,7 @@
 """The client's logic, as coroutines."""
 
 import uuid
-from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import IO, Self, Unpack
@@ -15,15 +15,13 @@ from coeffit_client.errors import CoeffitError
 from coeffit_client.model.load import load_model
 from coeffit_client.model.schema import Model
 from coeffit_client.prepare import Data, FitKeywords, ModelSource, fit_request
-from coeffit_client.requests import FitRequest, Progress, SimulateRequest
+from coeffit_client.requests import FitRequest, OnProgress, Progress, SimulateRequest
 from coeffit_client.result import Result, Simulation
 from coeffit_client.v1 import fit_pb2
 from coeffit_client.wire.link import DEFAULT_ADDRESS, MAX_BATCH, Address
-from coeffit_client.wire.records import enum_number, pack, unpack
+from coeffit_client.wire.records import pack, unpack
 from coeffit_client.wire.specs import pack_fit, pack_simulation
 from coeffit_client.wire.status import UnavailableError
-
-OnProgress = Callable[[Progress], None] | None
 
 # Enough to send a million readings over a slow link.
 DEFAULT_TIMEOUT = 120.0
@@ -105,9 +103,7 @@ class AsyncClient:
 
     async def list(self, state: FitState | None = None) -> AsyncGenerator[Fit, None]:
         """Newest first, without results."""
-        request = fit_pb2.ListFitsRequest()
-        if state:
-            request.state = enum_number(fit_pb2.FitState.DESCRIPTOR, state)
+        request = pack({"state": state}, fit_pb2.ListFitsRequest())
         while True:
             page = await self._caller.call("ListFits", request, self._timeout)
             for fit in page.fits:
@@ -122,7 +118,7 @@ class AsyncClient:
     async def delete(self, fit_id: str) -> None:
         await self._caller.call("DeleteFit", fit_pb2.DeleteFitRequest(id=fit_id), self._timeout)
 
-    async def validate(self, model: ModelSource, data: Data | None = None) -> tuple[str, ...]:
+    async def validate(self, model: ModelSource, data: "Data | None" = None) -> tuple[str, ...]:
         """Raise what a fit would raise about its input, or say how the data were understood."""
         spec = await self._channel.compute(
             lambda: pack_fit(FitRequest(load_model(model), ()) if data is None else fit_request(model, data))

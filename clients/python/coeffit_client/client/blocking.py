@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import IO, Self, Unpack
 
 from coeffit_client.backend import Backend
-from coeffit_client.client.asynchronous import DEFAULT_PATIENCE, DEFAULT_TIMEOUT, AsyncClient, OnProgress
+from coeffit_client.client.asynchronous import DEFAULT_PATIENCE, DEFAULT_TIMEOUT, AsyncClient
 from coeffit_client.client.channel import BlockingChannel, Security, finish, finish_each
 from coeffit_client.client.fit import Fit, FitState
 from coeffit_client.errors import CoeffitError
 from coeffit_client.model.schema import Model
 from coeffit_client.prepare import Data, FitKeywords, ModelSource
-from coeffit_client.requests import FitRequest, SimulateRequest
+from coeffit_client.requests import FitRequest, OnProgress, SimulateRequest
 from coeffit_client.result import Result, Simulation
 from coeffit_client.wire.link import DEFAULT_ADDRESS
 
@@ -66,7 +66,7 @@ class Client(Backend):
     def delete(self, fit_id: str) -> None:
         finish(self._calls.delete(fit_id))
 
-    def validate(self, model: ModelSource, data: Data | None = None) -> tuple[str, ...]:
+    def validate(self, model: ModelSource, data: "Data | None" = None) -> tuple[str, ...]:
         return finish(self._calls.validate(model, data))
 
     def templates(self) -> dict[str, Model]:

@@ -40,8 +40,8 @@ class Channel:
     _grpc: Any = grpc.aio
 
     def __init__(self, address: Address, security: Security) -> None:
-        for key in security.keys() - Security.__optional_keys__:
-            raise InputError.at(key, "is not a setting of the client")
+        for unknown in security.keys() - Security.__optional_keys__:
+            raise InputError.at(unknown, "is not a setting of the client")
         given: dict[str, Any] = {key: os.environ.get(f"COEFFIT_{key.upper()}") for key in Security.__optional_keys__}
         given["plaintext"] = str(given["plaintext"]).lower() in ("1", "true", "yes")
         given |= security

@@ -8,14 +8,15 @@ from datetime import UTC
 from typing import Any, TypeVar
 
 import numpy as np
-from google.protobuf.descriptor import EnumDescriptor, FieldDescriptor
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 from pydantic import BaseModel, ValidationError
 
 from coeffit_client.errors import InputError, Violation
-from coeffit_client.wire.shapes import SHAPES, Shape
+from coeffit_client.wire.shapes import SHAPES, Fields, Shape
 
+# Each of protobuf's back ends has descriptor classes of its own.
+Descriptor = Any
 SomeMessage = TypeVar("SomeMessage", bound=Message)
 SomeRecord = TypeVar("SomeRecord", bound=BaseModel)
 
@@ -30,7 +31,7 @@ def pack(value: object, message: SomeMessage) -> SomeMessage:
         if isinstance(target, Message):
             pack(item, target)
         elif not isinstance(target, MutableSequence):
-            setattr(message, name, enum_number(field.enum_type, item) if field.enum_type else item)
+            setattr(message, name, _enum_prefix(field.enum_type) + item.upper() if field.enum_type else item)
         elif field.message_type is None:
             target.extend(item.tolist() if isinstance(item, np.ndarray) else item)
         else:
@@ -68,17 +69,13 @@ def unpack_named(messages: Iterable[Any], where: str = "") -> dict[str, Any]:
     return values
 
 
-def enum_number(enum: EnumDescriptor, word: str) -> int:
-    return int(enum.values_by_name[_enum_prefix(enum) + word.upper()].number)
-
-
-def enum_word(enum: EnumDescriptor, number: int, where: str = "") -> str:
+def enum_word(enum: Descriptor, number: int, where: str = "") -> str:
     if number not in enum.values_by_number:
         raise InputError.at(where, f"{number} is not a {enum.name}; use one of {', '.join(enum.values_by_name)}")
     return str(enum.values_by_number[number].name).removeprefix(_enum_prefix(enum)).lower()
 
 
-def _enum_prefix(enum: EnumDescriptor) -> str:
+def _enum_prefix(enum: Descriptor) -> str:
     return str(enum.values[0].name).removesuffix("UNSPECIFIED")
 
 
@@ -94,7 +91,7 @@ def plain(message: Message, where: str = "", skip: int = 0) -> Any:
     """Dicts, lists and scalars. Unset enums and messages are left out, so that they take their defaults."""
     if isinstance(message, Timestamp):
         return message.ToDatetime(UTC)
-    fields = {}
+    fields: Fields = {}
     for field in message.DESCRIPTOR.fields[skip:]:
         value = getattr(message, field.name)
         if field.has_presence and not message.HasField(field.name):
@@ -108,7 +105,7 @@ def plain(message: Message, where: str = "", skip: int = 0) -> Any:
         raise InputError.at(where, str(error)) from None
 
 
-def _plain_field(field: FieldDescriptor, value: Any, where: str) -> Any:
+def _plain_field(field: Descriptor, value: Any, where: str) -> Any:
     if field.enum_type:
         return enum_word(field.enum_type, value, where)
     if isinstance(value, Message):

@@ -6,6 +6,7 @@ do locally. Each task is pinned to one Dask worker, so that Dask never runs it a
 
 import asyncio
 import logging
+import os
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +17,8 @@ import distributed
 from coeffit.server.logs import log
 from coeffit.server.workers.cluster_task import Seat, Task, visit
 from coeffit.server.workers.process import Recipe
-from coeffit.server.workers.runner import Call, CrashError, NoWorkerError, Value, Work
+from coeffit.server.workers.runner import Call, CrashError, LimitError, NoWorkerError, Value, Work
+from coeffit_client.errors import CancelledError
 
 # Dask's own cancel does not stop a running task, so the server visits it this often, with a flag.
 VISIT_SECONDS = 0.25
@@ -74,6 +76,12 @@ class DaskSlot:
     client: distributed.Client
     seat: Seat
     recipe: Recipe
+
+    async def warm(self) -> None:
+        try:
+            await self.run(Call(os.getpid, ANSWER_SECONDS))
+        except (CrashError, LimitError, CancelledError) as error:
+            raise NoWorkerError(str(error)) from None
 
     async def run(self, call: Call[Value]) -> Value:
         if self.seat.address not in await _workers_of(self.client):

@@ -4,7 +4,6 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
 
 from coeffit.server.workers.process import Recipe, Worker
 from coeffit.server.workers.runner import Call, Value, Work
@@ -18,9 +17,12 @@ class LocalSlot:
         self._worker = Worker(recipe)
         self._thread = ThreadPoolExecutor(1, "slot")
 
+    async def warm(self) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._worker.warm)
+
     async def run(self, call: Call[Value]) -> Value:
         loop = asyncio.get_running_loop()
-        threaded = replace(call, on_progress=partial(loop.call_soon_threadsafe, call.on_progress))
+        threaded = replace(call, on_progress=lambda progress: loop.call_soon_threadsafe(call.on_progress, progress))
         return await loop.run_in_executor(self._thread, self._worker.run, threaded)
 
     def close(self) -> None:

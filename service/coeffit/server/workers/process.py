@@ -25,6 +25,8 @@ GRACE_SECONDS = 1.5
 
 @dataclass(frozen=True)
 class Recipe:
+    role: str
+    """The last word of the command line, for `ps`."""
     prepare: Callable[[], None]
     """Run once in each new process, outside any call's limits."""
     memory_gib: float
@@ -39,14 +41,17 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._is_closed = False
 
-    def run(self, call: Call[Value]) -> Value:
+    def warm(self) -> None:
         if self._process is None or self._process.poll() is not None:
             try:
                 self._start()
-                self._exchange(Call(self._recipe.prepare, math.inf, is_cancelled=call.is_cancelled), math.inf)
+                self._exchange(Call(self._recipe.prepare, math.inf), math.inf)
             except (OSError, CrashError, BugError) as error:
                 self._kill()
                 raise NoWorkerError(str(error)) from None
+
+    def run(self, call: Call[Value]) -> Value:
+        self.warm()
         value: Value = self._exchange(call, self._recipe.memory_gib)
         return value
 
@@ -66,7 +71,7 @@ class Worker:
         command = [sys.executable, "-P", "-c", "from coeffit.server.workers.child import main; main()"]
         with theirs:
             self._process = subprocess.Popen(
-                [*command, str(theirs.fileno())],
+                [*command, str(theirs.fileno()), self._recipe.role],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 env={**os.environ, **self._recipe.environment},

@@ -37,6 +37,9 @@ class Call(Generic[Value]):
 class Slot(Protocol):
     """Room for one call at a time."""
 
+    async def warm(self) -> None:
+        """Return when a process is ready for a call. Raises NoWorkerError."""
+
     async def run(self, call: Call[Value]) -> Value:
         """Raises one of the errors above, CancelledError, or the CoeffitError that the function raised."""
 
