@@ -28,10 +28,10 @@ class Trace:
     """The fit between the readings, where the result has it."""
 
     def thinned(self, most: int) -> NDArray[np.intp]:
-        """The indices of at most `most` readings: the one in ten that fit worst, and the rest evenly spread."""
+        """The indices of at most `most` readings: the few that fit worst, and the rest evenly spread."""
         if len(self.along) <= most:
             return np.arange(len(self.along))
-        worst = np.argsort(np.nan_to_num(np.abs(self.standardised)))[-(most // 10) :]
+        worst = np.argsort(np.nan_to_num(np.abs(self.standardised)))[-1 - most // 200 :]
         # Steps of the golden ratio, since a fixed stride could beat against an oscillation.
         spread = np.arange(most - len(worst)) * (np.sqrt(5) - 1) / 2 % 1
         return np.union1d(worst, (spread * len(self.along)).astype(np.intp))

@@ -43,7 +43,7 @@ class Line:
 
 def _remark(name: str, found: Estimate, result: Result) -> str:
     if result.verdict == "failed":
-        return "no error bar: the fit failed" if found.stderr is None else ""
+        return ""
     declared = result.provenance.model.parameters.get(name.partition("[")[0])
     if not found.identifiable:
         reason = "the data do not fix it"
@@ -58,13 +58,19 @@ def _remark(name: str, found: Estimate, result: Result) -> str:
     return f"no error bar: {reason}" if found.stderr is None else reason
 
 
+def _interval(found: Estimate) -> str:
+    low, high = (rounded(end, found.estimate, found.stderr) for end in found.interval)
+    if MISSING not in (low, high):
+        return f"{low} to {high}"
+    return MISSING if low == high else f"below {high}" if low == MISSING else f"above {low}"
+
+
 def _line(name: str, found: Estimate, result: Result) -> Line:
-    low, high = ("open" if end is None else rounded(end, found.estimate, found.stderr) for end in found.interval)
     return Line(
         name,
         rounded(found.estimate, found.estimate, found.stderr),
         MISSING if found.stderr is None else f"± {rounded(found.stderr, found.estimate, found.stderr)}",
-        MISSING if found.interval == (None, None) else f"{low} to {high}",
+        _interval(found),
         brief(found.seed_spread, ERROR_DIGITS),
         _remark(name, found, result),
     )

@@ -64,6 +64,17 @@ def png(figure: Figure) -> bytes:
     return picture.getvalue()
 
 
+class Sheet(Figure):
+    """A figure that a notebook shows with no need of pyplot."""
+
+    def __init__(self, height: float) -> None:
+        super().__init__(figsize=(WIDTH, height), layout="constrained")
+
+    def _repr_png_(self) -> bytes:
+        with house_style():
+            return png(self)
+
+
 def label(name: str) -> str:
     """`name` on one line, and short enough to leave room for the plot."""
     line = "".join(letter if letter.isprintable() else " " for letter in name)
@@ -77,7 +88,7 @@ def sheet(
     shown = items[:MOST_PANELS]
     across = min(len(shown), across or (2 if len(shown) in (2, 4) else 3))
     down = math.ceil(len(shown) / across)
-    figure = Figure(figsize=(WIDTH, height * (1.35 if len(shown) == 1 else down)), layout="constrained")
+    figure = Sheet(height * (1.35 if len(shown) == 1 else down))
     if len(shown) < len(items):
         figure.suptitle(f"The first {len(shown)} of {len(items)} panels", x=0.01, ha="left", color=ALERT)
     grid = figure.add_gridspec(down, across)

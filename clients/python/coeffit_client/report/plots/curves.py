@@ -40,19 +40,15 @@ def _draw_trace(top: Axes, bottom: Axes, trace: Trace, most: int) -> None:
     bottom.plot(along[~is_far], standardised[~is_far], "o", color=INK, **dots)
     bottom.plot(along[is_far], standardised[is_far], "o", color=ALERT, markersize=max(size, 3), markeredgewidth=0)
     thinned = f"{len(shown):,} of {len(trace.along):,} readings" if len(shown) < len(trace.along) else ""
-    top.set(title=label(", ".join(filter(None, (trace.title, thinned)))), ylabel=label(trace.column))
-    top.tick_params(labelbottom=False)
-    top.xaxis.offsetText.set_visible(False)
-    bottom.set(xlabel=label(trace.axis or f"fitted {trace.column}"), ylabel="resid. / σ")
+    top.set_title(label(", ".join(filter(None, (trace.column, trace.title, thinned)))))
+    bottom.set(xlabel=label(trace.axis or f"fitted {trace.column}"), ylabel="residual")
 
 
 def fit_plot(result: Result) -> Figure:
     figure, places = sheet(list(traces(result)), height=3.1)
     for trace, place in places:
-        pair = place.subgridspec(2, 1, height_ratios=(3, 1), hspace=0)
-        top = figure.add_subplot(pair[0])
-        _draw_trace(top, figure.add_subplot(pair[1], sharex=top), trace, MOST_DOTS // len(places))
-    figure.align_ylabels()
+        top, bottom = figure.add_subfigure(place).subplots(2, sharex=True, height_ratios=(3, 1))
+        _draw_trace(top, bottom, trace, MOST_DOTS // len(places))
     legend_from(figure.axes[0], figure)
     return figure
 

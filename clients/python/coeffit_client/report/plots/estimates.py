@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from coeffit_client.report.plots.canvas import ALERT, FAINT, FIT, INK, WIDTH, label, legend_from, sheet
+from coeffit_client.report.plots.canvas import ALERT, FAINT, FIT, INK, Sheet, label, legend_from, sheet
 from coeffit_client.result import Result
 
 MOST_NUMBERED = 12
@@ -33,9 +33,10 @@ def seeds_plot(result: Result) -> Figure:
 def correlations_plot(result: Result) -> Figure:
     names = list(result.correlation)
     matrix = np.array([[result.correlation[row].get(column) for column in names] for row in names], dtype=float)
-    figure = Figure(figsize=(WIDTH, min(1.6 + 0.5 * len(names), 8)), layout="constrained")
-    axes = figure.add_subplot(facecolor="#e6e9ec")
-    figure.colorbar(axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1), ticks=(-1, 0, 1), pad=0.02)
+    figure = Sheet(min(1 + 0.5 * len(names), 7.5))
+    axes = figure.add_subplot(facecolor="#e6e9ec", anchor="W")
+    image = axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
+    figure.colorbar(image, axes.inset_axes((1.04, 0, 0.04, 1)), ticks=(-1, 0, 1))
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     if len(names) <= MOST_NAMED:

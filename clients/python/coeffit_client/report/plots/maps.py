@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
-from matplotlib.figure import Figure
-from matplotlib.gridspec import SubplotSpec
+from matplotlib.figure import Figure, SubFigure
 
 from coeffit_client.report.plots.canvas import ALERT, FAINT, INK, draw_band, label, sheet
 from coeffit_client.report.traces import Floats, place
@@ -84,16 +83,15 @@ def _draw_plane(axes: Axes, surface: _Surface, cut: Mapping[str, float]) -> Quad
     return mesh
 
 
-def _draw_surface(figure: Figure, where: SubplotSpec, surface: _Surface, time: str) -> None:
+def _draw_surface(figure: SubFigure, surface: _Surface, time: str) -> None:
     if len(surface.grid) == 1:
         ((axis, along),) = surface.grid.items()
-        axes = figure.add_subplot(where, xlabel=label(axis), ylabel=label(surface.name), title=label(surface.title))
+        axes = figure.add_subplot(xlabel=label(axis), ylabel=label(surface.name), title=label(surface.title))
         axes.plot(along, surface.values, color=ALERT, linewidth=1.2)
         axes.axhline(0, color=FAINT, linewidth=0.8)
         return
     cuts = _cuts(surface.grid, time)
-    row = where.subgridspec(1, len(cuts))
-    panels = [figure.add_subplot(row[index]) for index in range(len(cuts))]
+    panels = figure.subplots(1, len(cuts), squeeze=False)[0]
     meshes = [_draw_plane(axes, surface, cut) for axes, cut in zip(panels, cuts, strict=True)]
     for axes in panels[1:]:
         axes.set(ylabel="", yticklabels=[])
@@ -104,7 +102,7 @@ def _surfaces_plot(surfaces: list[_Surface], time: str) -> Figure:
     dimensions = len(surfaces[0].grid)
     figure, places = sheet(surfaces, height=2.0 if dimensions > 2 else 2.7, across=1 if dimensions > 2 else 2)
     for surface, where in places:
-        _draw_surface(figure, where, surface, time)
+        _draw_surface(figure.add_subfigure(where), surface, time)
     return figure
 
 
@@ -155,7 +153,7 @@ def fields_plot(result: Result) -> Figure:
     figure, places = sheet(panels, height=2.4 if is_sliced or len(panels) == 1 else 3.3, across=1 if is_sliced else 2)
     for panel, where in places:
         if isinstance(panel, _Surface):
-            _draw_surface(figure, where, panel, result.provenance.model.time.name)
+            _draw_surface(figure.add_subfigure(where), panel, result.provenance.model.time.name)
         else:
-            _draw_curve(figure.add_subplot(where), *panel, sensors)
+            _draw_curve(figure.add_subfigure(where).add_subplot(), *panel, sensors)
     return figure
