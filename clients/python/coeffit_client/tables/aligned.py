@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from coeffit_client.tables.cells import CLOCK, DATE, ZONE, count_values
@@ -28,7 +28,7 @@ def words_of(line: str, pattern: re.Pattern[str] = _CELL) -> list[str]:
     return [word.strip('"') for word in pattern.findall(line)]
 
 
-def split_aligned(lines: list[str]) -> Iterator[list[str]]:
+def split_aligned(lines: Sequence[str]) -> Iterator[list[str]]:
     """Each line's cells. Where the columns line up, a gap in a row is an empty cell and a name may hold spaces."""
     sample = [line for line in lines[:LINES_SAMPLED] if line.strip()]
     rows = max((list(run) for is_row, run in groupby(sample, _is_row) if is_row), key=len, default=[""])

@@ -41,7 +41,8 @@ def _is_minutes(cell: str, has_fraction: bool, spelling: str | None, of_day: boo
         return has_fraction
     raise InputError.at(
         where,
-        f"{quote(cell)} could be hours and minutes or minutes and seconds; say which with time.format: '%H:%M' or '%M:%S'",
+        f"{quote(cell)} could be hours and minutes or minutes and seconds; "
+        "say which with time.format: '%H:%M' or '%M:%S'",
     )
 
 
@@ -51,9 +52,9 @@ def pass_midnight(ticks: Ticks, place: Place) -> Ticks:
     if ticks.max() >= DAY or ticks.min() < 0 or (steps >= 0).all():
         return ticks
     # The dial is an hour long where a spreadsheet has cut timestamps to mm:ss, and 12 hours without AM and PM.
-    dial = HOUR if ticks.max() < HOUR else DAY // 2 if HOUR <= ticks.min() and ticks.max() < 13 * HOUR else DAY
+    dial = HOUR if ticks.max() < HOUR else DAY // 2 if ticks.min() >= HOUR and ticks.max() < 13 * HOUR else DAY
     turns = np.abs(steps) > dial // 2
-    unwrapped = ticks + dial * np.cumsum(np.append(0, -np.sign(steps) * turns))
+    unwrapped: Ticks = ticks + dial * np.cumsum(np.append(0, -np.sign(steps) * turns))
     in_order = (np.diff(unwrapped) >= 0).all() or (np.diff(unwrapped) <= 0).all()
     from_zero = ticks[0] == 0 and not ticks[1:][steps < 0].any()
     if not turns.any() or (dial < DAY and (from_zero or not in_order)):

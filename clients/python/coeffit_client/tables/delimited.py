@@ -5,7 +5,7 @@ Both are needed to find a damaged row, and pandas reports neither.
 """
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -23,9 +23,10 @@ SAMPLED_CHARACTERS = 400
 
 def split_text(text: str, where: str, delimiter: str | None, skip: int) -> Grid:
     check_size(where, text.count("\n"), 1)
-    lines = text.split("\n")[skip:]
+    # The garbage collector would walk a list of a million lines again and again; a tuple of strings it lets be.
+    lines = tuple(text.split("\n")[skip:])
     delimiter = _named_delimiter(delimiter) if delimiter else _choose_delimiter(lines)
-    long_lines = (line for line in lines if len(line) > MAX_COLUMNS)
+    long_lines = [line for line in lines if len(line) > MAX_COLUMNS]
     if delimiter == " ":
         check_size(where, 1, max((len(line.split(maxsplit=MAX_COLUMNS)) for line in long_lines), default=1))
         batches = in_batches(split_aligned(lines), skip + 1)
@@ -46,7 +47,7 @@ def _named_delimiter(given: str) -> str:
     return delimiter
 
 
-def _choose_delimiter(lines: list[str]) -> str:
+def _choose_delimiter(lines: Sequence[str]) -> str:
     """The sign that splits the lines into values.
 
     Tabs, semicolons and bars never stand inside a number, so each wins if it splits a fair share of the lines.
@@ -82,7 +83,7 @@ def _tabs_are_padding(sample: list[str]) -> bool:
     return len({len(row) - row.count("") for row in rows}) == 1 < len({len(row) for row in rows})
 
 
-def _records(lines: list[str], delimiter: str, where: str, skip: int) -> Iterator[Batch]:
+def _records(lines: Sequence[str], delimiter: str, where: str, skip: int) -> Iterator[Batch]:
     reader = csv.reader(map("{}\n".format, lines), delimiter=delimiter, skipinitialspace=True)
     line = skip + 1
     try:
@@ -106,5 +107,5 @@ def _records(lines: list[str], delimiter: str, where: str, skip: int) -> Iterato
     except csv.Error:
         raise InputError.at(
             f"{where}, line {skip + reader.line_num}",
-            f"a cell runs on for more than {csv.field_size_limit():,} characters; look for a stray quotation mark above",
+            f"a cell runs on for more than {csv.field_size_limit():,} characters; look for a stray quote above",
         ) from None

@@ -89,7 +89,7 @@ def _cells_of(values: "pd.Series[Any]") -> tuple[Cells, Kinds]:
     if types.is_datetime64_any_dtype(values):
         aware = values.dt.tz is not None
         stamps = (values.dt.tz_convert(None) if aware else values).to_numpy()
-        cells = np.datetime_as_string(stamps, timezone="UTC" if aware else "naive").astype(StringDType())
+        cells: Cells = np.datetime_as_string(stamps, timezone="UTC" if aware else "naive").astype(StringDType())
         kinds = np.full(len(cells), Kind.STAMP, np.int8)
     else:
         objects = values.astype(object).tolist()
@@ -103,6 +103,8 @@ def _cells_of(values: "pd.Series[Any]") -> tuple[Cells, Kinds]:
 def _text_of(value: object) -> str:
     if isinstance(value, float):
         return spell(float(value))
+    if isinstance(value, complex):
+        return f"({value.real}{value.imag:+}j)"
     if isinstance(value, timedelta):
         return spell_duration(pd.Timedelta(value).value)
     return str(value).strip().encode(errors="replace").decode()

@@ -46,8 +46,6 @@ def read_table(source: TableSource, read: Read = _UNAIDED, name: str | None = No
 
 def read_content(data: bytes, read: Read, name: str) -> Table:
     """Read the bytes of a file. Their kind is told from the bytes, whatever the name ends in."""
-    if read.skip is not None and read.skip < 0:
-        raise InputError.at("read.skip", "give the number of lines above the table, 0 or more")
     if data.startswith(WORKBOOK_SIGNATURES):
         return read_workbook(data, read, name)
     # DOS ends a file with Ctrl-Z, and a logger that loses power leaves zeros.

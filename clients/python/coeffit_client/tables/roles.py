@@ -63,9 +63,11 @@ def assign_roles(grid: Grid, first_table: bool) -> Roles | None:
     measured = np.flatnonzero(2 * filled >= filled.max())
     if measured[0] == 0:
         comment |= numbered
-    key = next((column for column in measured if _rises(grid, typical[:ROWS_TO_FIND_KEY], column)), measured[0])
+    key = next(
+        (column for column in measured.tolist() if _rises(grid, typical[:ROWS_TO_FIND_KEY], column)), measured[0]
+    )
     values = is_value[:, measured].sum(axis=1)
-    written = (grid.kinds > Kind.MISSING).any(axis=1)
+    written = grid.kinds.max(axis=1) > Kind.MISSING
     return Roles(grid, measured, int(key), values, written, comment, (values > 0) & ~is_text[:, key] & ~comment)
 
 

@@ -1,5 +1,6 @@
 """From a path to bytes, and from bytes to text."""
 
+import math
 import re
 from os import PathLike
 from pathlib import Path
@@ -31,7 +32,11 @@ def read_bytes(path: str | PathLike[str], limit: int) -> bytes:
 
 def decode(data: bytes, where: str, encoding: str | None = None) -> str:
     """The text of a file, with every line ending in a line feed alone."""
-    match = from_bytes(data, cp_isolation=[encoding] if encoding else ENCODINGS).best()
+    # The detector scores text by how much it resembles prose, which a table of numbers does not. So every encoding
+    # that decodes the bytes is let through, and the strictest is taken.
+    allowed = [encoding] if encoding else ENCODINGS
+    matches = from_bytes(data, threshold=math.inf, cp_isolation=allowed, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if match is None:
         raise InputError.at(
             where, f"this is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}; save it as UTF-8"

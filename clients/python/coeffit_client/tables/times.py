@@ -16,6 +16,7 @@ SECONDS_IN = {"s": 1, "min": 60, "h": 3600, "day": 86_400}
 # Numbers that count from an epoch, by their name in time.format: the seconds in one step, and the years 2000 to 2050.
 EPOCH_COUNTS = {"serial": (86_400, 36_526, 54_789), "unix": (1, 9.5e8, 2.5e9), "unix-ms": (1e-3, 9.5e11, 2.5e12)}
 
+FORMAT_WORDS = ("number", "duration", *EPOCH_COUNTS)
 CELLS_INSPECTED = 1000
 
 _DIGITS_DATE = re.compile(
@@ -34,36 +35,32 @@ class Times:
 
 def times_of(table: Table, column: Column, time: Time, groups: Iterable[Rows] = ()) -> Times:
     """Read a time column. `groups` holds each experiment's rows, if the table has several."""
+    if time.format not in (None, *FORMAT_WORDS) and "%" not in str(time.format):
+        raise InputError.at("time.format", f"give codes such as %d/%m/%Y %H:%M:%S, or one of {', '.join(FORMAT_WORDS)}")
     experiments = list(groups) or [np.arange(len(table.lines))]
     kinds = kinds_of(column.texts[:CELLS_INSPECTED])
-    is_stamped = np.count_nonzero(kinds == Kind.STAMP) > np.count_nonzero(kinds > Kind.STAMP)
-    spelled = time.format is not None and "%" in time.format
-    if time.format not in (None, "number", "duration", *EPOCH_COUNTS) and not spelled:
-        names = ", ".join(("number", "duration", *EPOCH_COUNTS))
-        raise InputError.at("time.format", f"give codes such as %d/%m/%Y %H:%M:%S, or one of {names}")
-    if not (is_stamped or spelled):
+    if np.count_nonzero(kinds == Kind.STAMP) > np.count_nonzero(kinds > Kind.STAMP) or "%" in str(time.format):
+        # pandas takes a third of a second to import, which plain numbers do not need.
+        from coeffit_client.tables.elapsed import elapsed_seconds
+
+        seconds, how = elapsed_seconds(table, column, time, experiments)
+    elif time.format in EPOCH_COUNTS:
+        seconds, how = numbers_of(table, column).copy(), f"as {time.format} dates"
+        for rows in experiments:
+            seconds[rows] = (seconds[rows] - np.fmin.reduce(seconds[rows], initial=np.inf)) * EPOCH_COUNTS[time.format][
+                0
+            ]
+    else:
         numbers = numbers_of(table, column)
-        if time.format not in EPOCH_COUNTS:
-            if time.format is None:
-                _refuse_disguised_dates(table, column, time)
-            return Times(numbers)
+        if time.format is None:
+            _refuse_disguised_dates(table, column, time)
+        return Times(numbers)
     if time.unit is None:
         raise InputError.at(
             "time.unit",
             f"{table.name} has dates or clock times in column {quote(column.name)}; "
             f"give the unit that the equations count time in: {', '.join(SECONDS_IN)}",
         )
-    if is_stamped or spelled:
-        # pandas takes a third of a second to import, which plain numbers do not need.
-        from coeffit_client.tables.elapsed import elapsed_seconds
-
-        seconds, how = elapsed_seconds(table, column, time, experiments)
-    else:
-        seconds, how = np.full(len(numbers), np.nan), f"as {time.format} dates"
-        for rows in experiments:
-            seconds[rows] = (numbers[rows] - np.fmin.reduce(numbers[rows], initial=np.inf)) * EPOCH_COUNTS[time.format][
-                0
-            ]
     note = (
         f"{table.name}: column {quote(column.name)} was read {how}, and counted in {time.unit} from the earliest row."
     )

@@ -104,7 +104,7 @@ class _ColumnReader:
         has_text = (np.isnan(numbers) & (kinds > Kind.MISSING)).any()
         if has_text:
             self._read_switch(numbers)
-        keep = has_text or self.with_unit or _spelling_matters(cells, numbers)
+        keep = has_text or self.with_unit or _spelling_matters(cells, numbers, self.present == {Kind.PLAIN})
         return Column(self.name, numbers, _shared_strings(cells) if keep else ())
 
     def _kinds_present(self) -> set[Kind]:
@@ -144,10 +144,10 @@ class _ColumnReader:
                 self.notes.append(f"In {quote(self.name)}, true and on count as 1, false and off as 0.")
 
 
-def _spelling_matters(cells: Cells, numbers: Floats) -> bool:
+def _spelling_matters(cells: Cells, numbers: Floats, whole: bool) -> bool:
     """Whether the numbers could be labels that their shortest spelling would change or merge, as 007 or 1.10."""
     distinct = len(np.unique(numbers))
-    if distinct > min(MAX_LABELS, len(numbers) / 2):
+    if distinct > min(MAX_LABELS, len(numbers) if whole else len(numbers) / 2):
         return False
     spellings = dict(zip(cells, numbers.tolist(), strict=True))
     return any(cell != spell(number) for cell, number in spellings.items())

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from coeffit_client.errors import InputError
 from coeffit_client.model.schema import Read
@@ -30,7 +30,7 @@ def read_workbook(data: bytes, read: Read, name: str) -> Table:
             data = _checked_archive(data, name)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
             sheets = _sheets_to_search(workbook, read.sheet, name)
-            grids = {sheet: _grid_of(workbook.get_sheet_by_name(sheet), read.skip or 0, name) for sheet in sheets}
+            grids = {sheet: _grid_of(workbook, sheet, read.skip or 0, name) for sheet in sheets}
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
         raise InputError.at(name, f"this is not a workbook that can be read ({error}); save it again as xlsx") from None
     sheet = _choose_sheet(grids, name)
@@ -90,7 +90,8 @@ def _choose_sheet(grids: dict[str, Grid], name: str) -> str:
     return tables[0] if tables else max(values, key=lambda sheet: values[sheet].sum())
 
 
-def _grid_of(sheet: CalamineSheet, skip: int, name: str) -> Grid:
+def _grid_of(workbook: CalamineWorkbook, title: str, skip: int, name: str) -> Grid:
+    sheet = workbook.get_sheet_by_name(title, load_merged_cells=False)
     top, _ = sheet.start or (0, 0)
     first = max(top, skip)
     rows = sheet.to_python(skip_empty_area=True)[first - top :]

@@ -65,7 +65,7 @@ def _second_pass(ticks: Ticks, rows: Rows) -> Rows | None:
 def refuse_clock_change(ticks: Ticks, place: Place) -> None:
     """Refuse times with no zone that skip or repeat an hour just when some country changes its clocks."""
     local = pd.DatetimeIndex(ticks)
-    sunday_night = np.flatnonzero((local.dayofweek == 6) & (local.hour < 6))
+    sunday_night = np.flatnonzero((local.day_of_week == 6) & (local.hour < 6))
     if len(sunday_night) < 2:
         return
     distinct, copies = np.unique(ticks, return_counts=True)
@@ -86,7 +86,7 @@ def refuse_clock_change(ticks: Ticks, place: Place) -> None:
 
 
 def _is_skipped(ticks: Ticks, zone: str) -> NDArray[np.bool_]:
-    return pd.DatetimeIndex(ticks).tz_localize(zone, np.ones(len(ticks), np.bool_), "NaT").isna()
+    return np.asarray(pd.DatetimeIndex(ticks).tz_localize(zone, np.ones(len(ticks), np.bool_), "NaT").isna())
 
 
 def _clock_change(where: str, fault: str, zone: str) -> InputError:
