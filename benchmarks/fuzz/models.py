@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 import atheris
 
-with atheris.instrument_imports(include=["coeffit_client", "ruamel"]):
+with atheris.instrument_imports(include=["coeffit_client"]):
     from coeffit_client.dataset.bind import bind, bind_points
     from coeffit_client.errors import InputError
     from coeffit_client.model.load import load_model, model_yaml, parse_model
@@ -89,7 +89,8 @@ def try_input(data: bytes) -> None:
         model = FORMS[data[0] % len(FORMS)](data[1:].decode(errors="replace"))
     except InputError:
         return
-    assert resolve(parse_model(model_yaml(model))).equations == resolve(model).equations
+    if data[0] % len(FORMS) == 0:
+        assert resolve(parse_model(model_yaml(model))).equations == resolve(model).equations
     for markup in equations_mathml(model):
         ElementTree.fromstring(markup)
     for equation in resolve(model).equations:

@@ -129,6 +129,7 @@ def test_a_wall_between_layers_keeps_its_jump():
         ("where(u, 1, 2)", {}, ["comparison"]),
         ("k'", {"parameters": ["k"]}, ["`k` does not vary"]),
         ("k_t", {"parameters": ["k"]}, ["not declared"]),
+        ("dose/dt", {"constants": {"dose": 1}}, ["`dt` is not declared"]),
         ("d^2u/dt", {}, ["orders"]),
         ("u = 2", {}, ["one equals sign"]),
         ("u/R", {"constants": {"R": 0}}, ["divides by zero"]),

@@ -172,6 +172,9 @@ def test_later_errors_get_their_line(tmp_path):
         raise InputError.at("observe.Mug (°C).at", "no such column")
 
 
+LONG_TABLE = dict.fromkeys("xy", tuple(range(10_000)))
+
+
 def chain(link, count):
     return {"a0": "u"} | {f"a{i}": link.format(f"a{i - 1}") for i in range(1, count + 1)}
 
@@ -186,6 +189,7 @@ def chain(link, count):
         ({"define": dict(reversed(chain("{0}", 900).items()))}, "100 operations deep"),
         ({"define": {f"a{i}": "u" + " " * 9000 for i in range(20)}}, "100,000 characters"),
         ({"equations": "u' = diff(diff(exp(sin(t^3))/(1 + t*tan(t)), t, 8), t, 8)"}, "100,000 terms"),
+        ({"tables": {"f": LONG_TABLE}, "define": {f"a{i}": "f(u)" for i in range(600)}}, "100,000 terms"),
         ({"states": [f"u{i}" for i in range(101)]}, "limit is 100"),
         ({"parameters": [f"k{i}" for i in range(201)]}, "limit is 200"),
     ],
@@ -208,6 +212,7 @@ def test_yaml_limits():
     assert "aliases" in refusal(bomb)
     assert "has no &a before it" in refusal("a: &a [*a]")
     assert "nested" in refusal("a: " + "[" * 50_000)
+    assert "200 characters" in refusal("? " + "a" * 10_000 + "\n: [1]")
     assert "256 KiB" in refusal(MUG + "#" * 300_000)
 
 

@@ -143,6 +143,7 @@ def test_a_shared_sd_is_not_taken_for_another_scale():
         (ROD, boundary(("all", "u = 0"), (1, "u_x = 0")), "boundary[2]", "take 2 conditions"),
         (ROD, {"equations": "u'' = k"} | boundary((0, "u = 0")), "boundary[1]", "write u_x"),
         (ROD, {"boundary": [{"periodic": "x"}, {"at": 0, "holds": "u = 0"}]}, "boundary[2].at", "periodic"),
+        (PLATE, boundary(("all", "u_x = 0")), "boundary[1].at", "face of y"),
         (BALL, boundary((0, "u = 1")), "boundary[1].at", "symmetry"),
     ],
 )

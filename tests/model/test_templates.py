@@ -1,5 +1,7 @@
 """The built-in models, changing them from outside, and their typeset form."""
 
+import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -7,7 +9,7 @@ import pytest
 
 from coeffit_client.errors import InputError
 from coeffit_client.model.calculus import call, partial, scalar_function
-from coeffit_client.model.load import load_model
+from coeffit_client.model.load import load_model, parse_model
 from coeffit_client.model.overrides import override_model
 from coeffit_client.model.resolve import resolve
 from coeffit_client.model.schema import FromColumn
@@ -109,3 +111,11 @@ def test_equations_are_typeset_as_written():
         "parameters": "tau",
     }
     assert typeset(model) == ["d2udt2=−(u−1)2−(τ−u)+where(t<1∧u>0,1,2)"]
+
+
+def test_the_manual_lists_every_template_and_its_models_load():
+    docs = Path(__file__).parents[2] / "docs"
+    listing = (docs / "templates.md").read_text(encoding="utf-8")
+    assert sorted(re.findall(r"^\| `([a-z][a-z-]+)` ", listing, re.MULTILINE)) == list(template_names())
+    examples = re.findall(r"```yaml\n(.*?)```", (docs / "models.md").read_text(encoding="utf-8"), re.DOTALL)
+    assert [parse_model(text).states for text in examples] == [("u",), ("A", "B"), ("C",), ("T",)]

@@ -37,6 +37,7 @@ def resolve_boundary(
             expander.scope.require_orders(call("sub", equation.left, equation.right), may_be_highest=True)
         with at_key(f"{where}.at"):
             for face in _faces(model, entry, periodic):
+                _refuse_tangential(model, equation, face[0])
                 if not (_is_axis(model, face) and _is_implied_on_axis(model, equation)):
                     places.setdefault(Condition(*face, equation), where)
     _refuse_rivals(model, places)
@@ -75,6 +76,16 @@ def _faces(model: Model, entry: Boundary, periodic: tuple[str, ...]) -> list[Fac
         if math.isclose(place, (low, high)[side], rel_tol=0, abs_tol=PLACE_TOLERANCE * (high - low)):
             return [(name, side)]
     raise ExpressionError(f"{name} = {place:.10g} is not on the boundary, which is at {low:.10g} and {high:.10g}.")
+
+
+def _refuse_tangential(model: Model, equation: Equation, across: str) -> None:
+    """`u_x = 0` at `all` faces of a plate is meant as insulation, and is none on the faces of y."""
+    used = _on_states(model, equation)
+    if used and all(across not in symbol.by and not set(model.space).isdisjoint(symbol.by) for symbol in used):
+        raise ExpressionError(
+            f"on a face of {across} it sets only a slope along the face. Write a condition for each face, with a"
+            f" derivative in {across} here."
+        )
 
 
 def _is_axis(model: Model, face: Face) -> bool:

@@ -14,7 +14,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from coeffit_client.errors import InputError
 from coeffit_client.model.forms import key_path
-from coeffit_client.model.limits import MAX_YAML_DEPTH, MAX_YAML_VALUES
+from coeffit_client.model.limits import MAX_NAME_LENGTH, MAX_YAML_DEPTH, MAX_YAML_VALUES
 
 _Path = tuple[str | int, ...]
 _NOTHING = ("", "~", "null", "Null", "NULL")
@@ -95,7 +95,7 @@ class _Reader:
         self._count += count
         if self._count > MAX_YAML_VALUES:
             raise self._fault(
-                event, path[:1], f"with aliases written out, the file has over {MAX_YAML_VALUES:,} values."
+                event, path[:1], f"the file has over {MAX_YAML_VALUES:,} values, counting those of aliases."
             )
         if event.anchor:
             self._anchors[event.anchor] = value, self._count - before
@@ -130,6 +130,8 @@ class _Reader:
         for event in self._entries():
             if not isinstance(event, events.ScalarEvent):
                 raise self._fault(event, path, "a key must be plain text. Quote it if it starts with a bracket.")
+            if len(event.value) > MAX_NAME_LENGTH:
+                raise self._fault(event, path, f"a key may have {MAX_NAME_LENGTH} characters at most.")
             key = self._scalar(event, (*path, event.value), start.flow_style)
             place = key_path((*path, key))
             if key in entries:

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 
 from coeffit_client.model.calculus import FUNCTIONS, ONE, ZERO, add, call, mul
 from coeffit_client.model.grammar import ExpressionError, Node
-from coeffit_client.model.limits import MAX_DEPTH, MAX_TIME_ORDER
+from coeffit_client.model.limits import MAX_DEPTH, MAX_NAME_LENGTH, MAX_POINTS, MAX_TIME_ORDER, POINTS_PER_NODE
 from coeffit_client.model.scope import Scope, Value, at_key, require_finite
 from coeffit_client.model.tree import Expression, Number, Symbol
 from coeffit_client.model.wording import counted, suggestion
@@ -124,7 +125,9 @@ class Expander:
         declared = self.scope.find(name)
         if declared in self.scope.curves:
             _require_arity(name, len(arguments), 1, 1)
-            return call(self.scope.curves[declared], self._scalar(arguments[0]))
+            curve = self.scope.curves[declared]
+            self.scope.spend(len(curve.x) // POINTS_PER_NODE)
+            return call(curve, self._scalar(arguments[0]))
         if name not in _ARITIES:
             return self._with_own_arguments(name, arguments)
         _require_arity(name, len(arguments), *_ARITIES[name])
@@ -253,8 +256,11 @@ def _require_arity(name: str, given: int, fewest: int, most: int) -> None:
         raise ExpressionError(f"`{name}` takes {wanted}, and has {given}.")
 
 
+@lru_cache(maxsize=MAX_POINTS)
 def number_of(text: str) -> float:
-    """Arithmetic on plain numbers, such as `2*pi`."""
+    """Arithmetic on plain numbers, such as `2*pi`. Cached, since a YAML alias can repeat it many times."""
+    if len(text) > MAX_NAME_LENGTH:
+        raise ExpressionError("it is too long for a number.")
     value = Expander(Scope()).expression(text)
     assert isinstance(value, Number), "nothing is declared, so everything folds"
     return value.value

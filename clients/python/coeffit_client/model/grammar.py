@@ -138,7 +138,7 @@ def mark_derivatives(text: str, coordinates: Collection[str], is_declared: Calla
 
     def mark(match: re.Match[str]) -> str:
         above, line, below = match.groups()
-        is_division = is_declared(f"d{above}") and is_declared(f"d{below}")
+        is_division = is_declared(f"d{above}") and (is_declared(f"d{below}") or not is_declared(above))
         return match[0] if is_division else f"∂{above}{line}∂{below}"
 
     if not coordinates:

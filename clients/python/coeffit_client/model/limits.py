@@ -21,6 +21,9 @@ MAX_DEPTH = 100
 """Operations inside one another. Trees are compared recursively, and so are their derivatives, which are deeper."""
 MAX_EXPANDED_SIZE = 100_000
 """Nodes in all of a model's expressions, with shorthands written in and derivatives multiplied out."""
+POINTS_PER_NODE = 50
+"""Each use of a known function costs about one node's work for this many of its points."""
 
+MAX_DIMENSIONS = 3
 MAX_SPACE_ORDER = 4
 MAX_TIME_ORDER = 8

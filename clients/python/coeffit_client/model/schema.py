@@ -27,11 +27,12 @@ from coeffit_client.model.forms import (
     Upper,
     names_as_keys,
 )
-from coeffit_client.model.limits import MAX_FIELDS, MAX_PARAMETERS, MAX_POINTS, MAX_STATES
+from coeffit_client.model.limits import MAX_DIMENSIONS, MAX_ENTRIES, MAX_FIELDS, MAX_PARAMETERS, MAX_POINTS, MAX_STATES
 
 NoiseKind = Literal["normal", "lognormal", "student", "poisson"]
 Geometry = Literal["slab", "cylinder", "sphere"]
 Between = Literal["linear", "hold"]
+Position = Annotated[dict[Name, Number], Field(max_length=MAX_DIMENSIONS)]
 
 
 class FromColumn(Section):
@@ -77,7 +78,7 @@ class Parameter(Bounded):
 
 
 class UnknownField(Bounded):
-    of: Annotated[Names, Field(min_length=1, max_length=4)]
+    of: Annotated[Names, Field(min_length=1, max_length=MAX_DIMENSIONS + 1)]
 
 
 class KnownFunction(Section):
@@ -124,7 +125,7 @@ class FromData(Section):
 
 
 class Boundary(Section):
-    at: Annotated[AsMapping[Entries[Number]] | AsScalar[Keyword[Literal["all"]]], MAPPING_OR_SCALAR] | None = None
+    at: Annotated[AsMapping[Position] | AsScalar[Keyword[Literal["all"]]], MAPPING_OR_SCALAR] | None = None
     holds: Text | None = None
     periodic: Name | None = None
 
@@ -178,7 +179,7 @@ class Noise(Section):
 
 class Observe(Section):
     of: Text
-    at: Entries[Number] = {}
+    at: Position = {}
     noise: Noise | None = None
     optional: bool = False
 
@@ -212,10 +213,10 @@ class Model(Section):
     tables: Annotated[dict[Name, KnownFunction], Field(max_length=MAX_STATES)] = {}
     derived: Entries[Text] = {}
     time: Time = Time()
-    space: Annotated[dict[Name, tuple[Number, Number]], Field(max_length=3)] = {}
+    space: Annotated[dict[Name, tuple[Number, Number]], Field(max_length=MAX_DIMENSIONS)] = {}
     geometry: Keyword[Geometry] | None = None
     initial: Entries[Annotated[AsScalar[Text] | AsMapping[FromData], MAPPING_OR_SCALAR]] = {}
-    boundary: Annotated[OneOrMore[Boundary], Field(max_length=MAX_STATES * 6)] = ()
+    boundary: Annotated[OneOrMore[Boundary], Field(max_length=MAX_ENTRIES)] = ()
     inputs: Annotated[Entries[Input], names_as_keys] = {}
     events: Annotated[OneOrMore[Event], Field(max_length=MAX_POINTS)] = ()
     observe: Entries[Observe] = {}

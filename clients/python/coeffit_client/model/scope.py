@@ -14,6 +14,7 @@ from coeffit_client.model.jumps import without_jumps
 from coeffit_client.model.limits import (
     MAX_DEPTH,
     MAX_EXPANDED_SIZE,
+    MAX_NAME_LENGTH,
     MAX_SPACE_ORDER,
     MAX_TIME_ORDER,
     MAX_TOTAL_LENGTH,
@@ -24,6 +25,11 @@ from coeffit_client.model.wording import suggestion, symbol_text
 Kind = Literal["time", "coordinate", "state", "parameter", "field", "input", "constant", "shorthand", "table"]
 Value = Expression | tuple[Expression, ...]
 """A tuple is a vector, such as a gradient in two or three dimensions."""
+
+_TOO_LARGE = (
+    f"written out in full, the model has more than {MAX_EXPANDED_SIZE:,} terms, or is more than {MAX_DEPTH} operations"
+    " deep. Simplify it, or make a shorthand that is used often a state."
+)
 
 
 @contextmanager
@@ -82,9 +88,8 @@ class Scope:
 
     def undeclared(self, name: str) -> ExpressionError:
         remedy = "Write exp(1) for Euler's number." if name == "e" else suggestion(name, [*self.kinds, "pi"])
-        return ExpressionError(
-            f"`{name}` is not declared. {remedy} An unknown goes under `parameters`, a known value under `constants`."
-        )
+        places = "An unknown goes under `parameters`, a known value under `constants`."
+        return ExpressionError(f"`{name[:MAX_NAME_LENGTH]}` is not declared. {remedy} {places}")
 
     def parse(self, text: str) -> Node:
         self._characters += len(text)
@@ -135,16 +140,18 @@ class Scope:
         if isinstance(expression, Call) and (
             expression.depth > MAX_DEPTH or self._nodes + expression.size > MAX_EXPANDED_SIZE
         ):
-            raise ExpressionError(
-                f"written out in full, the model has more than {MAX_EXPANDED_SIZE:,} terms, or is more than"
-                f" {MAX_DEPTH} operations deep. Simplify it, or make a shorthand that is used often a state."
-            )
+            raise ExpressionError(_TOO_LARGE)
         return self._known.setdefault(expression, expression)
 
     def charge(self, expression: Expression) -> None:
         """Count the expression toward the model's size."""
         self.limited(expression)
-        self._nodes += expression.size if isinstance(expression, Call) else 1
+        self.spend(expression.size if isinstance(expression, Call) else 1)
+
+    def spend(self, nodes: int) -> None:
+        self._nodes += nodes
+        if self._nodes > MAX_EXPANDED_SIZE:
+            raise ExpressionError(_TOO_LARGE)
 
     def require(self, expression: Expression, allowed: Collection[Kind], remedy: str) -> None:
         for node in walk(expression):
