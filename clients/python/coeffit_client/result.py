@@ -139,6 +139,8 @@ class Covariance(Record):
     names: tuple[str, ...] = ()
     estimates: Array = _frozen_array([])
     matrix: tuple[Array, ...] = ()
+    quantile: float = 0.0
+    """Half the width of a 95% band, in standard errors."""
 
 
 class Optimum(Record):

@@ -1,7 +1,7 @@
 """One fit as the numerics see it: flat readings, a vector of unknowns, and the device to work on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,6 +13,8 @@ from coeffit_client.dataset.dataset import Dataset, Series
 from coeffit_client.model.calculus import substitute
 from coeffit_client.model.system import Observation, System
 from coeffit_client.model.tree import Expression, symbols
+
+CHECKED_POINTS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,19 @@ class Problem:
         fields = self.unknowns.fields
         used = [symbol for symbol in symbols(expression) if symbol.name in fields]
         return substitute(expression, {s: fields[s.name].expression(s.by) for s in used}) if used else expression
+
+
+def thinned(points: Dataset) -> Dataset:
+    """A forward solve needs few of the requested points while it trains: only those at which it is checked."""
+
+    def thin(series: Series) -> Series:
+        kept = np.unique(np.linspace(0, len(series.values) - 1, CHECKED_POINTS).astype(int))
+        at = {name: axis[kept] for name, axis in series.points.items()}
+        return Series(series.observation, at, np.ones(len(kept)), series.censored[kept], None, series.lines[kept])
+
+    return replace(
+        points, experiments=tuple(replace(run, series=tuple(map(thin, run.series))) for run in points.experiments)
+    )
 
 
 def pose(dataset: Dataset, device: torch.device, unknowns: Unknowns | None = None) -> Problem:

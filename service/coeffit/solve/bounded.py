@@ -13,8 +13,8 @@ class BoundedStep:
     def __init__(self, matrix: Tensor, rows: Tensor, lowest: Tensor, highest: Tensor) -> None:
         self._matrix, self._lowest, self._highest = matrix, lowest, highest
         gradient = (rows[:, None, :] @ matrix)[:, 0]
-        self._is_held = ((lowest >= 0) & (gradient >= 0)) | ((highest <= 0) & (gradient <= 0))
-        self._held = torch.zeros_like(lowest)
+        self._is_held = ((lowest >= 0) & (gradient >= 0)) | ((highest <= 0) & (gradient <= 0)) | (lowest == highest)
+        self._held = lowest.where(lowest == highest, 0)
         for remaining in reversed(range(ROUNDS)):
             free = matrix * ~self._is_held[:, None, :]
             padded = torch.cat([free, torch.diag_embed(self._is_held.to(matrix.dtype))], 1)

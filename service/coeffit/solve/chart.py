@@ -35,7 +35,13 @@ class Chart(Batched):
         index = torch.arange(len(unknowns), device=scale.device).expand_as(scale)
         is_linear = index >= unknowns.scalar_count
         lower, upper = (problem.tensor(bound).expand_as(scale) for bound in (unknowns.lower, unknowns.upper))
-        return cls(scale.where(is_linear, KNEE * scale), is_linear, is_linear | (index < unknowns.parameter_count), lower, upper)
+        return cls(
+            scale.where(is_linear, KNEE * scale),
+            is_linear,
+            is_linear | (index < unknowns.parameter_count),
+            lower,
+            upper,
+        )
 
     def coordinates(self, values: Tensor) -> Tensor:
         ratio = values / self.knee

@@ -42,6 +42,8 @@ class Record(Batched):
     """The least λ at which it was settled: the best place to search from, since larger ones make steps short."""
     drift: Tensor
     """(members, unknowns): the change over the last stage, which a network that cannot be exact adds to error bars."""
+    is_fine: Tensor
+    """Whether λ has reached FINE_WEIGHT, or its end."""
     is_converged: Tensor
 
 
@@ -55,7 +57,9 @@ def warm_up(population: Population, has_curves: bool, watch: Watch) -> None:
     """Bring the half of the start that is only a guess into line with the half that is not."""
     damping = population.damping
     minimise(
-        population, Goal(steps=8 if has_curves else 4, holds_weights=has_curves, holds_coefficients=not has_curves), watch
+        population,
+        Goal(steps=8 if has_curves else 4, holds_weights=has_curves, holds_coefficients=not has_curves),
+        watch,
     )
     population.damping = damping
     if has_curves:
@@ -63,16 +67,21 @@ def warm_up(population: Population, has_curves: bool, watch: Watch) -> None:
 
 
 def walk(
-    population: Population, watch: Watch, last_weight: float | None = None, tightening: float = 1.0
+    population: Population,
+    watch: Watch,
+    last_weight: float | None = None,
+    tightening: float = 1.0,
+    to_beat: Tensor | None = None,
 ) -> list[Finished]:
     """Train every member to the end. They leave in groups as they finish, and each ends in exactly one group.
 
-    `last_weight` relaxes the physics. `tightening` scales the tolerance for discretisation error.
+    `last_weight` relaxes the physics. `tightening` scales the tolerance for discretisation error. `to_beat` is
+    each fit's best score so far.
     """
     blank = torch.full_like(population.damping, math.inf)
     never = torch.zeros_like(blank, dtype=torch.bool)
-    record = Record(-blank, never, blank, blank, torch.zeros_like(population.anchor), never)
-    best = -blank.new_full((int(population.fit.max()) + 1,), math.inf)
+    record = Record(-blank, never, blank, blank, torch.zeros_like(population.anchor), never, never)
+    best = blank.new_full((int(population.fit.max()) + 1,), -math.inf) if to_beat is None else to_beat
     finished = []
     if last_weight is not None:
         population.physics_weight = population.physics_weight.clamp(max=last_weight)
@@ -80,7 +89,7 @@ def walk(
         is_lost = _run_stage(population, record, watch, last_weight, tightening)
         scores = record.log_posterior.where(record.is_settled, -math.inf)
         best = best.scatter_reduce(0, population.fit, scores, "amax")
-        is_lost |= (record.log_posterior < best[population.fit] - HOPELESS) & (population.physics_weight > FINE_WEIGHT)
+        is_lost |= (record.log_posterior < best[population.fit] - HOPELESS) & (population.physics_weight >= FINE_WEIGHT)
         is_leaving = record.is_converged | is_lost | (stages == MOST_STAGES)
         watch.report("fitting", 0.85 * (1 - 0.82**stages))
         if is_leaving.all():
@@ -100,7 +109,7 @@ def _run_stage(
     most = (MOST_STIFFNESS / population.likelihood.signal_to_noise**2).clamp(max=schedule.last_weight)
     last = most if last_weight is None else most.clamp(max=last_weight)
     is_last = weight >= 0.5 * last
-    is_fine = is_last | (weight >= FINE_WEIGHT)
+    record.is_fine = is_fine = is_last | (weight >= FINE_WEIGHT)
     is_strict = ~record.is_settled & is_fine & (is_last | (record.penalty < NEAR_PENALTY)) & schedule.is_exact
     before = network.unknowns.clone()
     goal = Goal(schedule.steps_per_stage, relative=1e-5 if last_weight else 0.02, is_strict=is_strict)

@@ -74,10 +74,19 @@ def minimise(population: Population, goal: Goal, watch: Watch) -> Tensor:
     return is_converged
 
 
+def carry(population: Population, shift: Tensor) -> None:
+    """Move fixed unknowns by `shift`, in the chart's coordinates, and let all else follow along the valley."""
+    network = population.network
+    point, _ = _Step(population, Goal(steps=1), shift).best_point(torch.ones_like(population.fit, dtype=torch.bool))
+    is_sound = point.loss.isfinite()[:, None]
+    network.unknowns.copy_(point.unknowns.where(is_sound, population.chart.moved(network.unknowns, shift)))
+    network.weights.copy_(point.weights.where(is_sound, network.weights))
+
+
 class _Step:
     """One linearisation, its factors, and the steps that they give."""
 
-    def __init__(self, population: Population, goal: Goal) -> None:
+    def __init__(self, population: Population, goal: Goal, shift: Tensor | float = 0.0) -> None:
         self._population, network, chart = population, population.network, population.chart
         self._factor = population.physics_factor[:, None]
         self._linear = network.linearise()
@@ -97,7 +106,7 @@ class _Step:
         self._diagonal_rows = (own_rows * own_slopes).sum(1) / diagonal
         matrix = torch.cat([self._elimination.root * self._slope[:, None, :], torch.diag_embed(diagonal)], 1)
         is_free = ~(population.is_fixed | (goal.holds_coefficients & chart.is_coefficient))
-        lowest, highest = (limit * is_free for limit in chart.step_limits(network.unknowns))
+        lowest, highest = (limit * is_free + shift for limit in chart.step_limits(network.unknowns))
         reduced, memo = self._elimination.reduce(self._rows)
         self._bounded = BoundedStep(matrix, torch.cat([reduced, self._diagonal_rows], 1), lowest, highest)
         self._advance(self._bounded.step, memo)
@@ -113,10 +122,10 @@ class _Step:
     def best_point(self, is_moving: Tensor) -> tuple[Point, Tensor]:
         """The best of the step and its corrections, and the share of the promise that it keeps."""
         best, found = self._try()
-        wants_more = is_moving & (self._promise > 1e-6 * self.unit)
+        wants_more = is_moving & (self._promise.abs() > 1e-6 * self.unit)
         latest = best
         for _ in range(CORRECTIONS):
-            wants_more &= self.loss - best.loss < GOOD_GAIN * self._promise
+            wants_more &= best.loss - self.loss + self._promise > (1 - GOOD_GAIN) * self._promise.abs()
             wants_more &= latest.loss.isfinite()
             if not wants_more.any():
                 break

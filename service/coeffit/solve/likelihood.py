@@ -109,6 +109,13 @@ class Likelihood(Batched):
         root = parts[2].sqrt()
         return Misfit(parts[0].sum(-1), parts[1] / root, slope * root)
 
+    def standardised(self, predictions: Tensor) -> Tensor:
+        """Reading minus prediction, in noise levels: near normal for a count too, and NaN for a censored reading."""
+        z = -self.errors(predictions)[0] / self.sd
+        if "poisson" in self.kinds:
+            z = (z.sign() * _poisson(predictions, self.values)[0].clamp(min=0).sqrt()).where(self.is_count, z)
+        return z.where(~self.is_censored, math.nan)
+
     def information(self, predictions: Tensor) -> Tensor:
         """The square root of each reading's Fisher information on its prediction."""
         slope = self.misfit(predictions).slope

@@ -66,6 +66,12 @@ class Population(Batched):
     def physics_factor(self) -> Tensor:
         return self.physics_weight.sqrt() * self.likelihood.signal_to_noise
 
+    def restart(self, physics_weight: float) -> None:
+        """Get ready to walk again from here."""
+        self.physics_weight = torch.full_like(self.damping, physics_weight)
+        self.damping, self.ridge = torch.ones_like(self.damping), torch.zeros_like(self.damping)
+        self.anchor = self.chart.coordinates(self.network.unknowns)
+
     def unknown_rows(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """Priors and ridge, (members, 2, unknowns), and each row's slope in its own unknown's coordinate."""
         rows, slope = self.priors.rows(values)

@@ -8,8 +8,8 @@ from coeffit_client.errors import CancelledError
 from coeffit_client.requests import Progress
 
 
-class OutOfTimeError(Exception):
-    """The time limit has passed."""
+class GaveUpError(Exception):
+    """There will be no answer, and the verdict is `failed`. The text says why."""
 
 
 class Watch:
@@ -32,7 +32,7 @@ class Watch:
         if self._is_cancelled and self._is_cancelled():
             raise CancelledError("The work was cancelled.")
         if self.seconds > self._limit:
-            raise OutOfTimeError(f"The time limit of {self._limit:g} s ran out. Raise it, or give closer guesses.")
+            raise GaveUpError(f"The time limit of {self._limit:g} s ran out. Raise it, or give closer guesses.")
 
     def report(self, stage: str, fraction: float) -> None:
         self._fraction = max(self._fraction, min(fraction, 1.0))

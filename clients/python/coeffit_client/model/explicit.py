@@ -28,7 +28,9 @@ def explicit_rates(system: System) -> dict[Symbol, Expression]:
                 rows[index] = [call("sub", own, mul(factor, other)) for own, other in zip(row, leading, strict=True)]
                 rows[index][column] = ZERO
                 if any(isinstance(entry, Call) and entry.size > MAX_SOLVED_SIZE for entry in rows[index]):
-                    raise InputError.at("equations", "too many share their highest derivatives. Solve for some by hand.")
+                    raise InputError.at(
+                        "equations", "too many share their highest derivatives. Solve for some by hand."
+                    )
     rates: dict[Symbol, Expression] = {}
     for column, symbol in enumerate(highest):
         for order in range(len(symbol.by)):
@@ -43,5 +45,5 @@ def _linear_row(residual: Expression, highest: list[Symbol], index: int) -> list
     factors = [partial(residual, symbol) if symbol in used else ZERO for symbol in highest]
     if tangled := [symbol for symbol in symbols(*factors) if symbol in highest]:
         name = tangled[0].name + "'" * len(tangled[0].by)
-        raise InputError.at(f"equations[{index}]", f"it is not linear in {name}. Rewrite it as {name} = ...")
+        raise InputError.at(f"equations[{index + 1}]", f"it is not linear in {name}. Rewrite it as {name} = ...")
     return [*factors, call("neg", substitute(residual, dict.fromkeys(highest, ZERO)))]

@@ -237,7 +237,7 @@ class Correlations(_message.Message):
     def __init__(self, name: _Optional[str] = ..., values: _Optional[_Iterable[_Union[_model_pb2.Number, _Mapping]]] = ...) -> None: ...
 
 class Covariance(_message.Message):
-    __slots__ = ("names", "estimates", "matrix")
+    __slots__ = ("names", "estimates", "matrix", "quantile")
     class Row(_message.Message):
         __slots__ = ("values",)
         VALUES_FIELD_NUMBER: _ClassVar[int]
@@ -246,10 +246,12 @@ class Covariance(_message.Message):
     NAMES_FIELD_NUMBER: _ClassVar[int]
     ESTIMATES_FIELD_NUMBER: _ClassVar[int]
     MATRIX_FIELD_NUMBER: _ClassVar[int]
+    QUANTILE_FIELD_NUMBER: _ClassVar[int]
     names: _containers.RepeatedScalarFieldContainer[str]
     estimates: _containers.RepeatedScalarFieldContainer[float]
     matrix: _containers.RepeatedCompositeFieldContainer[Covariance.Row]
-    def __init__(self, names: _Optional[_Iterable[str]] = ..., estimates: _Optional[_Iterable[float]] = ..., matrix: _Optional[_Iterable[_Union[Covariance.Row, _Mapping]]] = ...) -> None: ...
+    quantile: float
+    def __init__(self, names: _Optional[_Iterable[str]] = ..., estimates: _Optional[_Iterable[float]] = ..., matrix: _Optional[_Iterable[_Union[Covariance.Row, _Mapping]]] = ..., quantile: _Optional[float] = ...) -> None: ...
 
 class Optimum(_message.Message):
     __slots__ = ("parameters", "log_likelihood", "seeds")

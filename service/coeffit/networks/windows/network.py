@@ -91,13 +91,13 @@ class Windows(Network):
         self._reweigh()
         return is_coarse
 
-    def prepare(self) -> None:
+    def prepare(self, softness: float) -> None:
         """Suit the scales, ramps and windows to the first curves."""
         first = torch.full_like(self.scales.softness, self.schedule.first_weight)
         following = self.scales.following(self._nodes(self.weights), first)
         self.scales = replace(self.scales, local=following.local / following.overall[:, None, None] * self.scales.local)
         if self.dynamics.switches.expressions:
-            self.scales = self.scales.with_ramps(self._switch_tests(), self.scales.softness)
+            self.scales = self.scales.with_ramps(self._switch_tests(), torch.full_like(first, softness))
             self._resolve_switches()
         self._reweigh()
 

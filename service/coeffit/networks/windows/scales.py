@@ -1,5 +1,6 @@
 """How large each state is, window by window, and so how much each row weighs."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -45,6 +46,25 @@ class Scales(Batched):
     readings: Tensor
     most_windows: Tensor
     """Both (members,)."""
+
+    @classmethod
+    def of(cls, lengths: Tensor, overall: Tensor, first_lengths: Tensor, density: Tensor) -> Self:
+        """Uniform scales, as for a forward solve. `Windows.prepare` completes them."""
+        local, ones = overall[:, None, None].expand(*lengths.shape, -1), torch.ones_like(overall[:, 0])
+        return cls(
+            overall=overall,
+            is_measured=overall > 0,
+            least_share=ones,
+            local=local,
+            stiffness=torch.ones_like(local),
+            lengths=lengths,
+            first_lengths=first_lengths,
+            density=density,
+            softness=ones,
+            widths=overall[:, :0],
+            readings=ones,
+            most_windows=ones * math.inf,
+        )
 
     @cached_property
     def weighting(self) -> Weighting:

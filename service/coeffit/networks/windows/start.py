@@ -1,7 +1,7 @@
 """The first windows, curves and unknowns of every seed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -69,26 +69,22 @@ def start(
     mesh = Mesh(by_window([seeds.edges for seeds in drawn], extra=1), basis, forcing, moments)
     nodes = by_member([np.stack([_filled_out(each, windows) for each in seeds.nodes], 1) for seeds in drawn])
     overall = by_member([seeds.state_scale for seeds in drawn])
-    local = overall[:, None, None].expand(*mesh.lengths.shape, -1)
     points = [len(p.readings) + sum(len(r.events) for r in p.dataset.experiments) for p in problems]
-    scales = Scales(
-        overall=overall,
+    lengths, density = (
+        by_window([seeds.first_lengths for seeds in drawn]),
+        by_window([seeds.density for seeds in drawn]),
+    )
+    scales = replace(
+        Scales.of(mesh.lengths, overall, lengths, density),
         is_measured=by_problem([seeds.is_measured for seeds in drawn]) > 0,
         least_share=by_problem([_least_share(problem) for problem in problems]),
-        local=local,
-        stiffness=torch.ones_like(local),
-        lengths=mesh.lengths,
-        first_lengths=by_window([seeds.first_lengths for seeds in drawn]),
-        density=by_window([seeds.density for seeds in drawn]),
-        softness=torch.full_like(overall[:, 0], FIRST_SOFTNESS),
-        widths=overall[:, :0],
         readings=by_problem([float(len(problem.readings)) for problem in problems]),
         most_windows=WINDOW_ALLOWANCE
         + WINDOWS_PER_POINT * (by_problem(points) + forcing.corners.isfinite().sum((1, 2))),
     )
     unknowns = by_member([seeds.unknowns for seeds in drawn])
     network = Windows([problems[fit] for fit in owners], dynamics, mesh, scales, nodes, unknowns)
-    network.prepare()
+    network.prepare(FIRST_SOFTNESS)
     has_curves = all(symbol in outline.samples for outline in outlines for symbol in dynamics.states)
     noise = by_problem([outline.noise for outline in outlines])
     return Start(network, by_member([seeds.unknown_scale for seeds in drawn]), noise, has_curves)

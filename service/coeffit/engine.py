@@ -1,0 +1,171 @@
+"""From a request to its result: the one way into the numerics."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+
+from coeffit.choice import DEFAULT_SEEDS, Kind, choose_device, choose_network, solve_forward, start_network
+from coeffit.inference.estimates import figure
+from coeffit.inference.prediction import predict, trial_readings
+from coeffit.inference.search import search
+from coeffit.inference.verdict import conclude
+from coeffit.problem.givens import gather_givens
+from coeffit.problem.problem import pose, thinned
+from coeffit.solve.watch import GaveUpError, Watch
+from coeffit_client.dataset.bind import bind, bind_points
+from coeffit_client.dataset.dataset import Dataset
+from coeffit_client.errors import InputError
+from coeffit_client.requests import FitRequest, OnProgress, SimulateRequest
+from coeffit_client.result import FitWarning, Provenance, Result, Simulation
+from coeffit_client.tables.digest import digest
+from coeffit_client.version import __version__
+
+IsCancelled = Callable[[], bool]
+
+# One batch holds at most this many readings, counted once for each seed. On a CPU that keeps it near the cache.
+BATCH_READINGS = {"cpu": 20_000, "cuda": 2_000_000}
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    request: FitRequest
+    dataset: Dataset
+    kind: Kind
+
+    @classmethod
+    def of(cls, request: FitRequest) -> "_Job":
+        dataset = bind(request.model, request.tables)
+        return cls(request, dataset, choose_network(dataset, request.options))
+
+    @property
+    def seeds(self) -> int:
+        return self.request.options.seeds or DEFAULT_SEEDS[self.kind]
+
+    @property
+    def readings(self) -> int:
+        return sum(len(series.values) for run in self.dataset.experiments for series in run.series)
+
+    @property
+    def family(self) -> Hashable:
+        """Jobs of one family can share tensors. Lengths may differ, up to a factor of two."""
+        model, options, runs = self.request.model, self.request.options, self.dataset.experiments
+        if self.kind == "mlp" or model.space or model.fields or options.time_limit:
+            return self
+        columns = frozenset(series.observation.column for run in runs for series in run.series if len(series.values))
+        return model.model_dump_json(), options, columns, len(runs), self.readings.bit_length()
+
+
+def run_fit(
+    request: FitRequest, on_progress: OnProgress | None = None, is_cancelled: IsCancelled | None = None
+) -> Result:
+    job = _Job.of(request)
+    device = choose_device(request.options, job.kind, job.readings)
+    return _fit([job], device, Watch(request.options.time_limit, on_progress, is_cancelled))[0]
+
+
+def run_fits(
+    requests: Sequence[FitRequest], is_cancelled: IsCancelled | None = None
+) -> Iterator[tuple[int, Result | InputError]]:
+    """Each request's index and its result or error, as they finish. Fits of one ODE model are trained together."""
+    families: dict[Hashable, list[tuple[int, _Job]]] = {}
+    for index, request in enumerate(requests):
+        try:
+            job = _Job.of(request)
+            families.setdefault(job.family, []).append((index, job))
+        except InputError as error:
+            yield index, error
+    for family in families.values():
+        first = family[0][1]
+        options = first.request.options
+        try:
+            device = choose_device(options, first.kind, first.readings * len(family))
+            size = max(BATCH_READINGS[device.type] // (first.readings * first.seeds), 1)
+            while family:
+                indices, jobs = zip(*family[:size], strict=True)
+                yield from zip(indices, _fit(jobs, device, Watch(options.time_limit, None, is_cancelled)), strict=True)
+                family = family[size:]
+        except InputError as error:
+            yield from ((index, error) for index, _ in family)
+
+
+def run_simulation(
+    request: SimulateRequest, on_progress: OnProgress | None = None, is_cancelled: IsCancelled | None = None
+) -> Simulation:
+    points, options = bind_points(request.model, request.tables), request.options
+    givens, kind = gather_givens(request, points), choose_network(points, options)
+    device, watch = choose_device(options, kind, 0), Watch(options.time_limit, on_progress, is_cancelled)
+    solver_random, noise_random = np.random.default_rng(options.seed).spawn(2)
+    outcome = partial(Simulation, network=kind, device=device.type)
+    try:
+        with _numerics(points, kind):
+            problem = pose(thinned(points), device, givens.unknowns)
+            member = solve_forward(kind, problem, problem.tensor(givens.values)[None], solver_random, watch)
+            trajectories, residual = predict(member, problem, points, givens)
+    except GaveUpError as error:
+        return outcome(
+            verdict="failed", warnings=(FitWarning(code="not_converged", message=str(error)),), seconds=watch.seconds
+        )
+    readings = {}
+    for observation in problem.observations if request.noise is not None else ():
+        exact = np.concatenate([each.observed[observation.column].estimate for each in trajectories])
+        readings[observation.column] = trial_readings(observation, exact, request.noise or 0.0, noise_random)
+    # A prediction is no more to be trusted than its fit.
+    warnings = request.fit.warnings if request.fit else ()
+    watch.report("done", 1.0)
+    return outcome(
+        verdict=request.fit.verdict if request.fit else "ok",
+        warnings=warnings,
+        trajectories=trajectories,
+        readings=readings,
+        equation_residual=figure(residual),
+        seconds=watch.seconds,
+    )
+
+
+def _fit(jobs: Sequence[_Job], device: torch.device, watch: Watch) -> list[Result]:
+    first, options = jobs[0], jobs[0].request.options
+    origins = [
+        Provenance(
+            model=job.request.model,
+            data_sha256=digest(job.request.tables),
+            seed=options.seed,
+            seeds=job.seeds,
+            network=job.kind,
+            device=device.type,
+            physics_weight=options.physics_weight,
+            version=__version__,
+        )
+        for job in jobs
+    ]
+    try:
+        with _numerics(first.dataset, first.kind):
+            problems = [pose(job.dataset, device) for job in jobs]
+            outcomes = search(problems, partial(start_network, first.kind), first.seeds, options, watch)
+            results = [
+                conclude(outcome, options, origin, watch) for outcome, origin in zip(outcomes, origins, strict=True)
+            ]
+    except GaveUpError as error:
+        warnings = (FitWarning(code="not_converged", message=str(error)),)
+        results = [
+            Result(verdict="failed", warnings=warnings, readings=first.readings, seconds=0, provenance=origins[0])
+        ]
+    watch.report("done", 1.0)
+    seconds = watch.seconds / len(jobs)
+    return [result.model_copy(update={"seconds": seconds}) for result in results]
+
+
+@contextmanager
+def _numerics(dataset: Dataset, kind: Kind) -> Iterator[None]:
+    """Jacobians are worked out by hand, so no graph is kept. A diverging seed overflows, and is judged by its loss."""
+    threads = torch.get_num_threads()
+    # An ODE's windows are too small for threads to pay, and waiting threads slow a busy machine down badly.
+    torch.set_num_threads(threads if dataset.system.model.space or kind == "mlp" else 1)
+    try:
+        with torch.inference_mode(), np.errstate(all="ignore"):
+            yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,144 @@
+"""Parameters, initial values and derived quantities, as the result reports them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from coeffit.inference.bands import seed_spread
+from coeffit.inference.seeds import Seed
+from coeffit.inference.uncertainty import Uncertainty
+from coeffit.problem.problem import Problem
+from coeffit.problem.program import evaluate
+from coeffit_client.model.calculus import partial
+from coeffit_client.model.tree import Symbol, symbols
+from coeffit_client.result import Covariance, Estimate, Optimum, Profile
+
+# A prediction's band must show what a flat direction leaves open, so it is saved with this error, in the chart's units.
+FLAT_ERROR = 3.0
+# Seeds are at distinct optima if an identifiable parameter differs by this many standard errors.
+DISTINCT = 1.0
+
+
+def figure(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def _estimate(value: float, by_seed: np.ndarray, **error_bars: object) -> Estimate:
+    seeds = {"seed_spread": figure(float(seed_spread(by_seed))), "seed_estimates": tuple(map(figure, by_seed))}
+    return Estimate.model_validate({"estimate": figure(value), **seeds, **error_bars})
+
+
+def scalar_estimates(
+    problem: Problem, best: Seed, found: Uncertainty | None, seeds: Sequence[Seed]
+) -> dict[str, Estimate]:
+    """Parameters, and then initial values."""
+    by_seed, estimates = np.array([seed.unknowns for seed in seeds]), {}
+    for index, name in enumerate(problem.unknowns.names[: problem.unknowns.scalar_count]):
+        error_bars: dict[str, object] = {}
+        if found:
+            error_bars = {
+                "interval": tuple(map(figure, found.intervals[index])),
+                "identifiable": not found.is_loose[index],
+            }
+            if not found.is_flat[index]:
+                error_bars |= {
+                    "stderr": found.stderr[index],
+                    "stderr_iid": np.linalg.norm(found.curvature.determined[index]),
+                }
+        estimates[name] = _estimate(best.unknowns[index], by_seed[:, index], **error_bars)
+    return estimates
+
+
+def derived_estimates(
+    problem: Problem, best: Seed, found: Uncertainty | None, seeds: Sequence[Seed]
+) -> dict[str, Estimate]:
+    """Error bars are carried through to first order."""
+    unknowns, estimates = problem.unknowns, {}
+    everyone = np.array([seed.unknowns for seed in (best, *seeds)])
+    for name, expression in problem.system.derived.items():
+        used = symbols(expression)
+        is_shared = all(
+            s in unknowns.parameters and not problem.system.model.parameters[s.name].per_experiment for s in used
+        )
+        for index, experiment in enumerate(problem.dataset.experiments[: 1 if is_shared else None]):
+            columns = {symbol: own[index] for symbol, own in unknowns.parameters.items() if symbol in used}
+            known = {Symbol(n): value for n, value in experiment.constants.items()}
+            inputs = known | {symbol: everyone[:, column] for symbol, column in columns.items()}
+            values, gradient = np.broadcast_to(evaluate(expression, inputs), len(everyone)), np.zeros(len(unknowns))
+            for symbol, column in columns.items():
+                gradient[column] = evaluate(partial(expression, symbol), inputs).flat[0]
+            label = name if is_shared or len(problem.dataset.experiments) == 1 else f"{name}[{experiment.name}]"
+            estimates[label] = _estimate(
+                values[0], values[1:], **(_carried(found, values[0], gradient) if found else {})
+            )
+    return estimates
+
+
+def _carried(found: Uncertainty, value: float, gradient: np.ndarray) -> dict[str, object]:
+    stderr = float(np.linalg.norm(gradient @ found.root))
+    if not math.isfinite(stderr) or found.curvature.lies_flat(gradient):
+        return {"identifiable": False}
+    reach = found.quantile * stderr
+    # It inherits a loose parameter's openness unless the errors of its parts cancel.
+    is_loose = np.abs(gradient * found.stderr)[found.is_loose & ~found.is_flat].sum()
+    is_open = is_loose > 0 and stderr > 0.5 * is_loose and reach > 0.1 * abs(value)
+    return {
+        "stderr": stderr,
+        "stderr_iid": np.linalg.norm(gradient @ found.curvature.determined),
+        "interval": (None, None) if is_open else (figure(value - reach), figure(value + reach)),
+        "identifiable": not is_open,
+    }
+
+
+def correlation(found: Uncertainty) -> dict[str, dict[str, float | None]]:
+    names = found.problem.unknowns.names[: found.problem.unknowns.parameter_count]
+    with np.errstate(all="ignore"):
+        unit = (found.root / np.where(found.is_flat, np.nan, found.stderr)[:, None])[: len(names)]
+    matrix = (unit @ unit.T).clip(-1, 1)
+    return {name: dict(zip(names, map(figure, row), strict=True)) for name, row in zip(names, matrix, strict=True)}
+
+
+def covariance(found: Uncertainty) -> Covariance:
+    root = np.hstack([found.root, FLAT_ERROR * found.curvature.flat])
+    return Covariance(
+        names=found.problem.unknowns.names, estimates=found.values, matrix=tuple(root @ root.T), quantile=found.quantile
+    )
+
+
+def profiles(found: Uncertainty) -> dict[str, Profile]:
+    traced = {}
+    for index, sides in found.sides.items():
+        points = {s.origin + s.sign * d: root for s in sides for d, root in zip(s.distances, s.roots, strict=True)}
+        coordinates, roots = np.array(sorted(points.items())).T
+        traced[found.problem.unknowns.names[index]] = Profile(
+            values=found.knee[index] * np.sinh(coordinates),
+            deviance=(roots * found.quantile / sides[0].threshold) ** 2,
+            threshold=found.quantile**2,
+        )
+    return traced
+
+
+def distinct_optima(
+    found: Uncertainty, ranked: Sequence[Seed], best_log_likelihood: float
+) -> list[tuple[Seed, Optimum]]:
+    """Seeds, the answer first, gathered into the optima that they share. Nothing is averaged."""
+    count, groups = found.problem.unknowns.parameter_count, []
+    allowed = np.where(found.is_loose, np.inf, DISTINCT * found.stderr + 1e-5 * np.abs(found.values))[:count]
+    for seed in ranked:
+        same = (group for group in groups if (np.abs(seed.unknowns - group[0].unknowns)[:count] <= allowed).all())
+        if group := next(same, None):
+            group.append(seed)
+        else:
+            groups.append([seed])
+    return [
+        (
+            first,
+            Optimum(
+                parameters=dict(zip(found.problem.unknowns.names[:count], first.unknowns.tolist(), strict=False)),
+                log_likelihood=best_log_likelihood + first.score - ranked[0].score,
+                seeds=1 + len(rest),
+            ),
+        )
+        for first, *rest in groups
+    ]

@@ -1,0 +1,56 @@
+"""What a solved forward problem shows at the requested points: curves, bands and trial readings."""
+
+import numpy as np
+import torch
+
+from coeffit.inference.bands import Directions, trajectory
+from coeffit.inference.curvature import LEAST_DAMPING
+from coeffit.problem.givens import Givens
+from coeffit.problem.problem import Problem
+from coeffit.solve.forward import PRECISION
+from coeffit.solve.population import Population
+from coeffit.solve.watch import GaveUpError
+from coeffit_client.dataset.dataset import Dataset
+from coeffit_client.errors import InputError
+from coeffit_client.model.system import Observation
+from coeffit_client.result import Trajectory
+
+
+def predict(
+    member: Population, problem: Problem, points: Dataset, givens: Givens
+) -> tuple[tuple[Trajectory, ...], float]:
+    """The curves at every experiment's points, and the equation residual. Bands carry the fit's errors to first order."""
+    network = member.network
+    linear = network.linearise()
+    sizes = linear.value.data[0].abs().nan_to_num(0.0)
+    columns = torch.as_tensor(problem.readings.observation, device=sizes.device)
+    largest = sizes.new_zeros(len(problem.observations)).scatter_reduce(0, columns, sizes, "amax")
+    audit = network.audit(largest.where(largest > 0, 1)[columns] / PRECISION)
+    if audit.fault:
+        raise GaveUpError(audit.fault)
+    steps = problem.tensor(givens.reaches)
+    weights = network.weights[:0]
+    if len(steps):
+        damping = torch.full_like(member.damping, LEAST_DAMPING)
+        weights = linear.eliminate(torch.zeros_like(linear.value.data), member.physics_factor, damping).expand(steps)
+    trajectories = tuple(
+        trajectory(problem, network, index, experiment.series[0].points, Directions(weights, steps), ())
+        for index, experiment in enumerate(points.experiments)
+    )
+    return trajectories, audit.equation_residual
+
+
+def trial_readings(
+    observation: Observation, exact: np.ndarray, level: float, random: np.random.Generator
+) -> np.ndarray:
+    noise = observation.noise
+    if noise.kind == "poisson":
+        if not (np.abs(exact) < 1e18).all() or exact.min() < -1e-6 * np.abs(exact).max():
+            raise InputError.at(
+                f"observe.{observation.column}", f"is a count, but reaches {exact.min():.4g} to {exact.max():.4g}"
+            )
+        return random.poisson(exact.clip(min=0)).astype(float)
+    errors = level * (
+        random.standard_t(noise.df, len(exact)) if noise.kind == "student" else random.normal(size=len(exact))
+    )
+    return exact * np.exp(errors) if noise.kind == "lognormal" else exact + errors

@@ -1,0 +1,111 @@
+"""A fit's residuals, arranged as the sensors recorded them, and the tests that need nothing else."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtrc, ndtr
+from torch import Tensor
+
+from coeffit.problem.problem import Problem
+from coeffit.solve.likelihood import Likelihood
+
+# Serial correlation is reported at this two-sided level, and only if positive: negative makes error bars cautious.
+SERIAL_LEVEL = 0.01
+# A missed oscillation can have no correlation at lag 1, so the next lags are tested too, at a much stricter level.
+PATTERN_LAGS, PATTERN_LEVEL = 4, 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """Arrays follow `Problem.readings`."""
+
+    problem: Problem
+    fitted: np.ndarray
+    errors: np.ndarray
+    """Observed minus fitted, of logarithms for lognormal noise, and NaN where censored."""
+    standardised: np.ndarray
+    scores: np.ndarray
+    """Each reading's pull on its prediction, which has variance 1 under any kind of noise. 0 where it is rounding."""
+    sd: np.ndarray
+
+    @classmethod
+    def of(cls, problem: Problem, likelihood: Likelihood, predictions: Tensor) -> "Residuals":
+        misfit, standardised = likelihood.misfit(predictions), likelihood.standardised(predictions)
+        scores = (-misfit.rows * misfit.slope / likelihood.information(predictions)).where(~likelihood.is_exact, 0)
+        errors = (-likelihood.errors(predictions)[0]).where(~likelihood.is_censored, np.nan)
+        arrays = (predictions, errors, standardised, scores.nan_to_num(0.0), likelihood.sd)
+        return cls(problem, *(array[0, : len(problem.readings)].cpu().numpy() for array in arrays))
+
+    @cached_property
+    def clock(self) -> np.ndarray:
+        """The time or, in a steady problem, the first coordinate."""
+        return self.problem.readings.points[self.problem.dataset.coordinates[0]]
+
+    @cached_property
+    def sensor(self) -> np.ndarray:
+        """A number for each column at each position."""
+        readings, others = self.problem.readings, self.problem.dataset.coordinates[1:]
+        if not others:
+            return readings.observation
+        keys = np.column_stack([readings.observation, *(readings.points[name] for name in others)])
+        return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The readings of one sensor in one experiment after another, each in order of time."""
+        return np.lexsort((self.clock, self.sensor, self.problem.readings.experiment))
+
+    @cached_property
+    def record(self) -> np.ndarray:
+        """In `order`, a number for each such run of readings."""
+        sensor, experiment = self.sensor[self.order], self.problem.readings.experiment[self.order]
+        return np.cumsum(np.concatenate([[0], (np.diff(sensor) != 0) | (np.diff(experiment) != 0)]))
+
+    @cached_property
+    def normalised(self) -> np.ndarray:
+        """The scores, with a mean square of 1 in each column, and no single one large enough to sway a test."""
+        columns, scores = self.problem.readings.observation, self.scores
+        for _ in range(2):
+            size = np.sqrt(np.bincount(columns, scores**2) / np.bincount(columns))
+            scores = (scores / np.where(size > 0, size, 1)[columns]).clip(-4, 4)
+        return scores
+
+    def pairs(self, lag: int) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of readings, and of the ones `lag` later from the same sensor."""
+        is_pair = self.record[lag:] == self.record[:-lag]
+        return self.order[:-lag][is_pair], self.order[lag:][is_pair]
+
+    def lag_correlation(self, column: int | None = None) -> float | None:
+        earlier, later = self.pairs(1)
+        mine = self.problem.readings.observation[earlier] == column if column is not None else slice(None)
+        one, other = self.normalised[earlier[mine]], self.normalised[later[mine]]
+        size = (one @ one + other @ other) / 2
+        return float(one @ other / size) if size > 0 and len(one) > 2 else None
+
+    def is_serial(self, influence: np.ndarray | None = None) -> bool:
+        """Fitting alone makes neighbours anticorrelated, by an amount that `Curvature.influence` gives."""
+        statistics = []
+        for lag in range(1, PATTERN_LAGS + 1):
+            earlier, later = self.pairs(lag)
+            if len(earlier) < 4:
+                break
+            total = self.normalised[earlier] @ self.normalised[later]
+            if influence is not None and self.normalised.any():
+                total += np.sum(influence[earlier] * influence[later])
+            statistics.append(total / np.sqrt(len(earlier)))
+        if not statistics:
+            return False
+        pattern = chdtrc(len(statistics), np.square(statistics).sum())
+        return bool(ndtr(-statistics[0]) < SERIAL_LEVEL / 2 or pattern < PATTERN_LEVEL)
+
+    def roughness_ratio(self, column: int) -> float:
+        """A column's residuals over its reading-to-reading noise, which second differences of them show."""
+        first, last = self.pairs(2)
+        middle = self.order[1:-1][self.record[2:] == self.record[:-2]]
+        z = self.standardised * (self.scores != 0)
+        bends = (z[first] - 2 * z[middle] + z[last])[self.problem.readings.observation[first] == column]
+        bends = bends[np.isfinite(bends)]
+        if len(bends) < 5 or not bends.any():
+            return 1.0
+        return float(np.sqrt(np.nanmean(z[self.problem.readings.observation == column] ** 2) / np.mean(bends**2 / 6)))

@@ -1,0 +1,182 @@
+"""Running seeds until one answer is confirmed, and checking it independently."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+import torch
+
+from coeffit.inference.residuals import Residuals
+from coeffit.inference.seeds import Seed, agrees, contenders, gather, is_alias
+from coeffit.networks.network import Start
+from coeffit.problem.outline import Outline
+from coeffit.problem.problem import Problem
+from coeffit.solve.continuation import FINE_WEIGHT, NOISE_WEIGHT, walk, warm_up
+from coeffit.solve.levenberg import Goal, minimise
+from coeffit.solve.population import Population
+from coeffit.solve.watch import Watch
+from coeffit_client.model.tree import Symbol
+from coeffit_client.requests import FitOptions
+
+Starter = Callable[[Sequence[Problem], Sequence[Sequence[np.random.Generator]], bool], Start]
+"""Draws a network for each problem's generators. The flag asks for bolder starts, after a round that left doubt."""
+
+# Further rounds of seeds are run while fewer than this many agree on the best, or as many as were asked for.
+AGREEING, MOST_ROUNDS = 3, 4
+# In further rounds, seeds take these first weights in turn. A stiffer start does better on sparse or very noisy data.
+BOLD_WEIGHTS = (1.0, 1.0, 30.0, 30.0, 1000.0, 1000.0, 0.1, 0.1)
+# An answer that the independent check contradicts is solved again, with the tolerance this much tighter each time.
+TIGHTENINGS = (0.03, 1e-3)
+# Parameters may change places if balancing the equations makes them alike in size, within this factor.
+ALIKE, MOST_SWAPS = 5.0, 10
+
+
+@dataclass(eq=False)
+class Outcome:
+    problem: Problem
+    seeds: list[Seed] = field(default_factory=list)
+    contenders: list[Seed] = field(default_factory=list)
+    """The seeds that fit as well as any, with the answer first. None, if the best did not converge."""
+    fault: str | None = None
+    equation_residual: float = math.nan
+
+    def rank(self, seeds: list[Seed], others: Sequence[Seed] = ()) -> None:
+        self.seeds, self.contenders = seeds, contenders([*seeds, *others], self.problem)
+        vars(self).pop("residuals", None)
+
+    @property
+    def best(self) -> Seed:
+        return self.contenders[0] if self.contenders else max(self.seeds, key=lambda seed: (seed.is_near, seed.score))
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        member = self.best.alone.population
+        predictions = member.network.forward(member.network.weights, member.network.unknowns).data
+        return Residuals.of(self.problem, member.likelihood, predictions)
+
+    @property
+    def is_lonely(self) -> bool:
+        """Whether every other seed found something else, and worse."""
+        return len(self.contenders) == 1 and sum(seed.is_converged for seed in self.seeds) > 2 * AGREEING
+
+
+def search(
+    problems: Sequence[Problem], starter: Starter, seeds: int, options: FitOptions, watch: Watch
+) -> list[Outcome]:
+    """The problems share a model, and are trained as one batch."""
+    outcomes = doubtful = [Outcome(problem) for problem in problems]
+    for rounds in range(MOST_ROUNDS):
+        _run_round(doubtful, starter, range(rounds * seeds, (rounds + 1) * seeds), options, watch)
+        if not (doubtful := [outcome for outcome in doubtful if _wants_more(outcome, seeds, rounds + 1)]):
+            break
+    for outcome in outcomes:
+        _try_swaps(outcome, options, watch)
+        watch.report("checking", 0.87)
+        _audit(outcome, options, watch)
+    return outcomes
+
+
+def _run_round(outcomes: list[Outcome], starter: Starter, numbers: range, options: FitOptions, watch: Watch) -> None:
+    problems, is_bold = [outcome.problem for outcome in outcomes], numbers.start > 0
+    start = starter(problems, [[np.random.default_rng([options.seed, n]) for n in numbers] for _ in problems], is_bold)
+    members = torch.arange(len(problems) * len(numbers), device=problems[0].device)
+    population = Population.of(problems, members // len(numbers), start)
+    population.identity = members % len(numbers)
+    if is_bold and start.network.schedule.is_exact:
+        factors = problems[0].tensor(BOLD_WEIGHTS)[(population.identity + numbers.start) % len(BOLD_WEIGHTS)]
+        population.physics_weight = population.physics_weight * factors
+    warm_up(population, start.has_curves, watch)
+    to_beat = problems[0].tensor([o.contenders[0].score if o.contenders else -math.inf for o in outcomes])
+    groups = walk(population, watch, options.physics_weight, to_beat=to_beat)
+    for outcome, seeds in zip(outcomes, gather(groups, len(problems), numbers.start), strict=True):
+        outcome.rank([*outcome.seeds, *seeds])
+
+
+def _wants_more(outcome: Outcome, seeds: int, rounds: int) -> bool:
+    problem = outcome.problem
+    # A PDE's seeds are dear, and its optima few, so it gets one more round and only if it has no answer.
+    if problem.system.model.space or not outcome.best.group.population.network.schedule.is_exact:
+        return rounds == 1 and not outcome.contenders
+    if sum(agrees(seed, outcome.best, problem) for seed in outcome.contenders) < min(AGREEING, seeds):
+        return True
+    # Every seed can fall into the same wrong optimum. That leaves a pattern in the residuals, or an alias.
+    return rounds == 1 and (outcome.residuals.is_serial() or is_alias(outcome.best, problem))
+
+
+def _try_swaps(outcome: Outcome, options: FitOptions, watch: Watch) -> None:
+    """Two rates of a hidden chain can often change places. Seeds find that only by luck, so it is tried on purpose."""
+    problem, values = outcome.problem, outcome.best.unknowns
+    unknowns, seen = problem.unknowns, {observation.expression for observation in problem.observations}
+    is_exact = outcome.best.group.population.network.schedule.is_exact and not problem.system.model.space
+    if not (outcome.contenders and is_exact) or all(Symbol(state) in seen for state in problem.system.orders):
+        return
+    member, sizes = outcome.best.alone.population, Outline(problem).sizes({})
+    size = {int(index): sizes[symbol.name] for symbol, columns in unknowns.parameters.items() for index in columns}
+    swaps = [
+        (one, other)
+        for one, other in combinations(range(unknowns.parameter_count), 2)
+        if unknowns.lower[one] < values[other] < unknowns.upper[one]
+        and unknowns.lower[other] < values[one] < unknowns.upper[other]
+        and 1 / ALIKE < size[one] / size[other] < ALIKE
+    ][:MOST_SWAPS]
+    if not swaps:
+        return
+    population = member.select(member.fit.new_zeros(len(swaps)))
+    for row, (one, other) in enumerate(swaps):
+        population.network.unknowns[row, [one, other]] = population.network.unknowns[row, [other, one]]
+    population.restart(NOISE_WEIGHT)
+    population.is_fixed, is_fixed = population.is_fixed.clone(), population.is_fixed
+    for row, pair in enumerate(swaps):
+        population.is_fixed[row, list(pair)] = True
+    minimise(population, Goal(steps=10), watch)
+    population.is_fixed = is_fixed
+    groups = walk(population, watch, options.physics_weight, to_beat=problem.tensor([outcome.best.score]))
+    swapped = gather(groups, 1, len(outcome.seeds))[0]
+    outcome.rank(outcome.seeds, [new for new in swapped if not any(new.is_beside(old) for old in outcome.seeds)])
+
+
+def _audit(outcome: Outcome, options: FitOptions, watch: Watch) -> None:
+    for tightening in (*TIGHTENINGS, None):
+        member, residuals = outcome.best.alone.population, outcome.residuals
+        if not outcome.contenders:
+            outcome.fault = _why_not_converged(outcome)
+            return
+        # Under misfit, what matters is the size of the residuals and not the noise that was stated.
+        information = member.likelihood.information(
+            member.network.forward(member.network.weights, member.network.unknowns).data
+        )
+        audit = member.network.audit(
+            max(1.0, float(np.sqrt(np.mean(residuals.scores**2)))) / information[0, : len(residuals.sd)]
+        )
+        outcome.equation_residual = audit.equation_residual
+        if audit.fault is None or options.physics_weight is not None:
+            return
+        if tightening is None or not member.network.schedule.is_exact:
+            outcome.fault = (
+                f"{audit.fault} Do not use these numbers. Check the equations, the initial values and the bounds."
+            )
+            return
+        again = member.select(member.fit.new_zeros(1))
+        again.restart(
+            max(FINE_WEIGHT, min(float(outcome.best.alone.record.settled_weight), float(member.physics_weight)))
+        )
+        (closer,) = gather(walk(again, watch, tightening=tightening), 1, outcome.best.number)[0]
+        outcome.seeds = [closer if seed is outcome.best else seed for seed in outcome.seeds]
+        outcome.contenders = [closer, *outcome.contenders[1:]] if closer.is_converged else []
+        vars(outcome).pop("residuals", None)
+
+
+def _why_not_converged(outcome: Outcome) -> str:
+    count = len(outcome.seeds)
+    if not any(math.isfinite(seed.score) for seed in outcome.seeds):
+        return (
+            f"The equations had no value from any of {count} starts. Look for a division by zero or an overflow, and give "
+            "guesses and bounds that avoid it."
+        )
+    return (
+        f"The best of {count} seeds did not converge: no curve was found that both obeys the equations and stays at a "
+        "best fit. Do not use these numbers. Check the equations, the initial values and the bounds, or give guesses."
+    )

@@ -1,0 +1,118 @@
+"""Error bars and intervals for the unknowns, and which of them the data cannot fix."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from coeffit.inference.correlated import Widening, widen
+from coeffit.inference.curvature import Curvature, measure_curvature, quantile
+from coeffit.inference.profiles import Side, profile
+from coeffit.inference.residuals import Residuals
+from coeffit.problem.problem import Problem
+from coeffit.solve.continuation import Finished
+from coeffit.solve.watch import Watch
+
+# An interval wider than this in the chart's coordinates, about ±15%, may be lopsided, so it comes from the profile.
+CURVED = 0.15
+# A network that cannot be exact has no usable profile. There, an interval this wide (a factor of 20) counts as open.
+BOUNDLESS = 3.0
+# An interval that covers this share of the way between two bounds runs across them. It can fall a little short because
+# a partner has reached a bound of its own.
+ACROSS = 0.85
+# A parameter shares a loose one's valley if it is carried this far, in the chart's coordinates, along it.
+CARRIED = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """Arrays run over the unknowns."""
+
+    problem: Problem
+    values: np.ndarray
+    curvature: Curvature
+    widening: Widening
+    root: np.ndarray
+    """(unknowns, directions): its product with its transpose is the covariance to quote, flat directions apart."""
+    sides: dict[int, tuple[Side, Side]]
+    knee: np.ndarray
+
+    @cached_property
+    def quantile(self) -> float:
+        return quantile(self.widening.freedom)
+
+    @cached_property
+    def stderr(self) -> np.ndarray:
+        return np.linalg.norm(self.root, axis=1)
+
+    @cached_property
+    def is_flat(self) -> np.ndarray:
+        return self.curvature.lies_flat(np.eye(len(self.values)))
+
+    @cached_property
+    def intervals(self) -> np.ndarray:
+        """(unknowns, 2), inside the bounds."""
+        reach = np.where(self.is_flat, np.inf, self.quantile * self.stderr)
+        ends = self.values[:, None] + np.outer(reach, [-1, 1])
+        for index, sides in self.sides.items():
+            with np.errstate(over="ignore"):
+                ends[index] = np.sort([*self.knee[index] * np.sinh([side.end for side in sides]), self.values[index]])[
+                    ::2
+                ]
+        unknowns = self.problem.unknowns
+        ends = ends.clip(unknowns.lower[:, None], unknowns.upper[:, None])
+        bounds = np.column_stack([unknowns.lower, unknowns.upper])
+        return np.where(np.abs(ends - bounds) < 1e-9 * self.curvature.slope[:, None], bounds, ends)
+
+    @cached_property
+    def is_loose(self) -> np.ndarray:
+        """Whether each is unidentifiable: flat, or with a profile that stays inside the threshold."""
+        unknowns, slope = self.problem.unknowns, self.curvature.slope
+        with np.errstate(invalid="ignore"):
+            width, room = np.diff(self.intervals)[:, 0], unknowns.upper - unknowns.lower
+            is_loose = (np.isinf(width) | (width > ACROSS * room)) & (slope > 0)
+        is_unprofiled = ~np.isin(np.arange(len(slope)), list(self.sides))
+        is_loose |= is_unprofiled & (self.quantile * self.stderr > BOUNDLESS * slope)
+        origin = np.arcsinh(self.values / self.knee)
+        for index in [index for index in self.sides if is_loose[index]]:
+            ends = [origin if side.farthest is None else side.farthest for side in self.sides[index]]
+            is_loose |= np.abs(ends[1] - ends[0]) > np.maximum(CARRIED, 5 * self._error_given(index))
+        is_loose[unknowns.scalar_count :] = False
+        return is_loose
+
+    def _error_given(self, index: int) -> np.ndarray:
+        """In the chart's coordinates, were one unknown known."""
+        along = self.root[index] / np.linalg.norm(self.root[index])
+        rest = np.linalg.norm(self.root - np.outer(self.root @ along, along), axis=1)
+        return rest / np.where(self.curvature.slope > 0, self.curvature.slope, 1)
+
+    def loose_directions(self, among: np.ndarray) -> np.ndarray:
+        """(those unknowns, directions): how they can move together without the data objecting."""
+        slope = self.curvature.slope[among, None]
+        reach = np.hstack([self.curvature.flat * self.curvature.flat_reach, self.root])[among] / slope
+        directions, sizes, _ = np.linalg.svd(reach, full_matrices=False)
+        return slope * directions[:, : max(1, np.sum(sizes > min(1.0, 0.3 * sizes[0])))]
+
+
+def assess(best: Finished, residuals: Residuals, is_traced: bool, watch: Watch) -> Uncertainty:
+    problem, member = residuals.problem, best.population
+    curvature = measure_curvature(member, problem)
+    widening = widen(residuals, curvature)
+    root = np.column_stack([curvature.determined @ widening.factor, best.record.drift[0].cpu().numpy()])
+    values, knee = member.network.unknowns[0].cpu().numpy(), member.chart.knee[0].cpu().numpy()
+    found = Uncertainty(problem, values, curvature, widening, root, {}, knee)
+
+    half_widths, textbook = found.quantile * found.stderr, np.linalg.norm(curvature.determined, axis=1)
+    is_wanted = is_traced | ((half_widths > CURVED * curvature.slope) & member.network.schedule.is_exact)
+    is_wanted &= ~found.is_flat & (textbook > 0) & math.isfinite(found.quantile)
+    # Widening an error bar is the same as raising the profile's threshold.
+    reaches = {
+        int(i): half_widths[i] / textbook[i] for i in np.flatnonzero(is_wanted[: problem.unknowns.parameter_count])
+    }
+    if not reaches:
+        return found
+    watch.report("profiling", 0.9)
+    return Uncertainty(
+        problem, values, curvature, widening, root, profile(best, curvature, reaches, is_traced, watch), knee
+    )

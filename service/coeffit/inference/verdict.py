@@ -1,0 +1,132 @@
+"""From the seeds of one fit to its result."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from coeffit.inference import estimates
+from coeffit.inference.bands import Directions, field_estimate, trajectory
+from coeffit.inference.diagnostics import diagnose
+from coeffit.inference.estimates import figure
+from coeffit.inference.residuals import Residuals
+from coeffit.inference.search import Outcome
+from coeffit.inference.uncertainty import Uncertainty, assess
+from coeffit.problem.problem import Problem
+from coeffit.solve.watch import Watch
+from coeffit_client import result
+from coeffit_client.requests import FitOptions
+from coeffit_client.result import FitWarning, NoiseLevel, Provenance, Result, Trajectory
+
+
+def conclude(outcome: Outcome, options: FitOptions, provenance: Provenance, watch: Watch) -> Result:
+    """`seconds` is left at 0."""
+    problem, best, seeds, residuals = outcome.problem, outcome.best, outcome.seeds, outcome.residuals
+    member = best.alone.population
+    found = None if outcome.fault else assess(best.alone, residuals, options.profiles, watch)
+    directions, network = Directions.of(found) if found else None, member.network
+    trajectories = tuple(
+        trajectory(problem, network, index, network.grid(index), directions, seeds)
+        for index in range(len(problem.dataset.experiments))
+    )
+    if problem.system.model.space:
+        trajectories = tuple(each.model_copy(update={"observed": {}}) for each in trajectories)
+    scalars = list(estimates.scalar_estimates(problem, best, found, seeds).items())
+    count = problem.unknowns.parameter_count
+    parts: dict[str, Any] = {"warnings": (FitWarning(code="not_converged", message=outcome.fault or ""),)}
+    if found:
+        parts = _findings(outcome, found, options)
+        if options.physics_weight is not None:
+            parts["warnings"] = (_relaxed(options.physics_weight, trajectories), *parts["warnings"])
+    return Result(
+        verdict="failed" if outcome.fault else "caution" if parts["warnings"] else "ok",
+        parameters=dict(scalars[:count]),
+        initial={name.replace("(0)", "", 1): estimate for name, estimate in scalars[count:]},
+        derived=estimates.derived_estimates(problem, best, found, seeds),
+        fields={n: field_estimate(problem, field, best, found, seeds) for n, field in problem.unknowns.fields.items()},
+        trajectories=trajectories,
+        residuals=_residual_records(problem, residuals),
+        noise=_noise_levels(residuals, found),
+        readings=len(problem.readings),
+        rss=figure(np.nansum(residuals.errors**2) if np.isfinite(residuals.fitted).all() else math.nan),
+        equation_residual=figure(outcome.equation_residual),
+        seconds=0.0,
+        provenance=provenance,
+        **parts,
+    )
+
+
+def _findings(outcome: Outcome, found: Uncertainty, options: FitOptions) -> dict[str, Any]:
+    problem, likelihood = outcome.problem, outcome.best.alone.population.likelihood
+    log_likelihood = float(likelihood.log_likelihood(found.curvature.linear.value.data)[0])
+    fitted = float(found.curvature.leverage.sum()) + len({o.noise.level for o in problem.observations} - {None})
+    worse = sorted((s for s in outcome.seeds if s.is_converged and s not in outcome.contenders), key=lambda s: -s.score)
+    optima = estimates.distinct_optima(found, [*outcome.contenders, *worse], log_likelihood)
+    rivals = [optimum for seed, optimum in optima if seed in outcome.contenders]
+    return {
+        "warnings": (*diagnose(outcome.residuals, found, rivals), *_doubts(outcome)),
+        "correlation": estimates.correlation(found),
+        "covariance": estimates.covariance(found),
+        "optima": tuple(optimum for _, optimum in optima),
+        "profiles": estimates.profiles(found) if options.profiles else {},
+        "log_likelihood": figure(log_likelihood),
+        "aic": figure(2 * fitted - 2 * log_likelihood),
+        "bic": figure(math.log(len(problem.readings)) * fitted - 2 * log_likelihood),
+    }
+
+
+def _doubts(outcome: Outcome) -> list[FitWarning]:
+    if outcome.is_lonely:
+        message = (
+            f"Only one of {len(outcome.seeds)} seeds found this answer, and the others found worse ones, so a better one "
+            "may have been missed. Give guesses or bounds, or raise the number of seeds."
+        )
+        return [FitWarning(code="multiple_optima", message=message)]
+    return []
+
+
+def _relaxed(weight: float, trajectories: Sequence[Trajectory]) -> FitWarning:
+    departures = [
+        (np.nan_to_num(np.abs(values)), state, each)
+        for each in trajectories
+        for state, values in each.equation_residual.items()
+    ]
+    sizes, state, worst = max(departures, key=lambda departure: departure[0].max())
+    place = ", ".join(f"{name} = {axis[sizes.argmax()]:.4g}" for name, axis in worst.grid.items())
+    return FitWarning(
+        code="relaxed_physics",
+        message=f"The physics weight stopped at {weight:g}, so the curves need not solve the equations. They depart most "
+        f"from that of {state} at {place}, by {sizes.max():.1%} of its typical size. The error bars assume that such "
+        "departures are random. Compare with a fit at the full weight.",
+    )
+
+
+def _residual_records(problem: Problem, residuals: Residuals) -> tuple[result.Residuals, ...]:
+    return tuple(
+        result.Residuals(
+            experiment=problem.dataset.experiments[run.experiment].name,
+            column=run.series.observation.column,
+            grid=dict(run.series.points),
+            lines=tuple(run.series.lines.tolist()),
+            observed=run.series.values,
+            fitted=residuals.fitted[run.span],
+            residual=residuals.errors[run.span],
+            standardised=residuals.standardised[run.span],
+        )
+        for run in problem.readings.runs
+    )
+
+
+def _noise_levels(residuals: Residuals, found: Uncertainty | None) -> dict[str, NoiseLevel]:
+    """An estimated level is the unbiased one, which the error bars use."""
+    levels, sd = {}, residuals.sd * np.sqrt(found.curvature.correction if found else 1.0)
+    for index, observation in enumerate(residuals.problem.observations):
+        noise, own = observation.noise, sd[residuals.problem.readings.observation == index]
+        levels[observation.column] = NoiseLevel(
+            kind=noise.kind,
+            sd=figure(own[0]) if noise.level else noise.sd,
+            estimated=noise.level is not None,
+            lag1_correlation=residuals.lag_correlation(index),
+        )
+    return levels
