@@ -133,6 +133,7 @@ def test_scalars_stay_as_written():
         ("1e-2", ".nan", ["line 6, parameters.k.guess", "finite"]),
         ("1e-2", "fast", ["line 6, parameters.k.guess", "`fast`", "number"]),
         ("1e-2", "0,01", ["line 6", "decimals with a point"]),
+        ("observe", "events: {at: [0,5, 2], add: {T: 1}}\nobserve", ["line 8, events.at", "decimals with a point"]),
         ("1e-2", "-1", ["line 6, parameters.k", "below min"]),
         ("min: -5", "min: 5, max: 1", ["line 7, parameters.Ta", "min (5) must be below max (1)"]),
         ("{min: -5}", "20", ["line 7", "`20`", "guess"]),

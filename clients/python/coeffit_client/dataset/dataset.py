@@ -10,8 +10,6 @@ from coeffit_client.model.schema import Between
 from coeffit_client.model.system import Event, Observation, System
 from coeffit_client.tables.table import Floats
 
-__all__ = ["Dataset", "Experiment", "Floats", "Profile", "Series", "Signal"]
-
 
 @dataclass(frozen=True, eq=False)
 class Series:

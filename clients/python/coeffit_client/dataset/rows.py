@@ -47,6 +47,7 @@ def _with_backticks(condition: str, table: Table) -> str:
 class _Condition:
     def __init__(self, table: Table) -> None:
         self._table = table
+        self._texts: dict[Column, NDArray[np.object_]] = {}
 
     def holds(self, node: Node) -> Mask:
         match node:
@@ -91,7 +92,12 @@ class _Condition:
         return match_column(self._table, node.text) or next(pasted, None) or find_column(self._table, node.text, "rows")
 
     def _labels(self, node: Node) -> NDArray[np.object_]:
-        return np.array([label.translate(PASTED) for label in labels_of(self._table, self._column(node))], dtype=object)
+        column = self._column(node)
+        if column not in self._texts:
+            self._texts[column] = np.array(
+                [label.translate(PASTED) for label in labels_of(self._table, column)], object
+            )
+        return self._texts[column]
 
     def _instants(self, node: Node) -> NDArray[np.datetime64]:
         texts = [node.text] if re.fullmatch(_ISO_TIME, node.text) else list(self._labels(node))

@@ -119,10 +119,15 @@ class _Reader:
             yield event
 
     def _list(self, start: Any, path: _Path) -> list[Any]:
-        entries = []
+        entries, event = [], start
         for index, event in enumerate(self._entries()):
             self.lines[key_path((*path, index))] = event.start_mark.line + 1
             entries.append(self._value(event, (*path, index), start.flow_style))
+        written = self._text[start.start_mark.index : event.end_mark.index]
+        is_bare = start.flow_style and re.fullmatch(r"[-−\[\d\s,]*", written)
+        if is_bare and re.search(r"\d,\d", written) and re.search(r"\d, +\S", written):
+            message = "only some commas have a space, as if others were decimal. Write decimals with a point: [0.5, 1]."
+            raise self._fault(start, path, message)
         return entries
 
     def _mapping(self, start: Any, path: _Path) -> dict[str, Any]:
