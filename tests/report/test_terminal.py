@@ -24,7 +24,7 @@ def test_a_missing_or_widened_error_bar_is_explained():
     assert [(line.interval, line.remark) for line in estimate_lines(result)] == [
         ("below 0.3", "no error bar: it lies on its bound"),
         ("above 1", "no error bar: the data do not fix it"),
-        ("–", "3 times the textbook error bar"),
+        ("–", "error bar widened 3 times from the textbook figure"),
     ]
 
 

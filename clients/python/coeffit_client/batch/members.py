@@ -81,7 +81,17 @@ class Splitter:
             )
         replaced = {*matching, sheet.match(observed)}
         others = [column for column in table.columns if column not in replaced]
-        return [(column.name, replace(table, columns=(*others, replace(column, name=observed)))) for column in matching]
+        return [
+            (
+                column.name,
+                replace(
+                    table,
+                    name=f"{table.name} ({column.name} as {observed})",
+                    columns=(*others, replace(column, name=observed)),
+                ),
+            )
+            for column in matching
+        ]
 
     def _groups(self, table: Table) -> list[Part]:
         if self._by is None:

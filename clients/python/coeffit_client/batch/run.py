@@ -1,14 +1,14 @@
 """Running a batch: files are read, fitted and saved a chunk at a time, so memory does not grow with their number."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Unpack
 
 from coeffit_client.batch.members import Member, Splitter
 from coeffit_client.batch.sources import find_sources
-from coeffit_client.batch.store import Store
+from coeffit_client.batch.store import FITS, Store
 from coeffit_client.batch.summary import Row, Summary
 from coeffit_client.errors import CoeffitError, InputError
 from coeffit_client.model.load import load_model
@@ -27,58 +27,66 @@ ROWS_PER_CHUNK = 200_000
 """Long files fill a chunk sooner."""
 
 
+@dataclass(frozen=True, eq=False)
+class _Task:
+    index: int
+    member: Member
+    request: FitRequest
+    file: Path | None
+    """Where its result is saved, if the batch has a folder."""
+
+
 class _Ledger:
     """The rows of a batch as they come in, in any order."""
 
     def __init__(self, store: Store | None, pages: bool, on_progress: OnProgress) -> None:
-        self.store, self.pages, self.on_progress = store, pages, on_progress
+        self._store, self._pages, self._on_progress = store, pages, on_progress
+        self._fraction = 0.0
         self.rows: dict[int, Row] = {}
-        self.fraction = 0.0
 
-    def pending(self, members: Iterable[Member]) -> Iterator[tuple[int, Member, FitRequest]]:
+    def pending(self, members: Iterable[Member]) -> Iterator[_Task]:
         """The members that need fitting. The others get their rows on the way."""
         for index, member in enumerate(members):
             if isinstance(member.request, InputError):
-                self.enter(index, member, member.request)
-            elif self.store and (earlier := self.store.find(self.store.path_for(member.name, member.request))):
-                self.enter(index, member, earlier, is_reused=True)
+                self._enter(index, member, Row.of(member.name, member.source, member.request))
+                continue
+            task = _Task(
+                index, member, member.request, self._store and self._store.path_for(member.name, member.request)
+            )
+            if task.file and (earlier := Store.find(task.file)):
+                self.finish(task, earlier, is_reused=True)
             else:
-                yield index, member, member.request
+                yield task
 
-    def enter(self, index: int, member: Member, outcome: Result | CoeffitError, is_reused: bool = False) -> None:
-        if isinstance(outcome, Result):
-            self.rows[index] = self._saved(member, outcome, is_reused)
-        else:
-            is_bad_input = isinstance(outcome, InputError)
-            self.rows[index] = Row(member.name, member.source, error=str(outcome), is_bad_input=is_bad_input)
-        self.fraction = min(self.fraction + member.share, 1.0)
-        if self.on_progress:
-            self.on_progress(Progress(counted(len(self.rows), "fit"), self.fraction))
+    def finish(self, task: _Task, outcome: Result | CoeffitError, is_reused: bool = False) -> None:
+        row = Row.of(task.member.name, task.member.source, outcome)
+        if self._store and task.file and isinstance(outcome, Result):
+            if not is_reused:
+                self._store.keep(task.file, outcome)
+            page = task.file.with_suffix(".html")
+            if self._pages and not page.exists():
+                write_page(page, outcome, row.name)
+            row = replace(
+                row,
+                is_reused=is_reused,
+                file=f"{FITS}/{task.file.name}",
+                page=f"{FITS}/{page.name}" if self._pages else "",
+                sketch=sketch(outcome),
+            )
+        self._enter(task.index, task.member, row)
 
-    def _saved(self, member: Member, result: Result, is_reused: bool) -> Row:
-        row = Row.of(member.name, member.source, result)
-        if self.store is None or isinstance(member.request, InputError):
-            return row
-        path = self.store.path_for(member.name, member.request)
-        if not is_reused:
-            self.store.keep(path, result)
-        page = path.with_suffix(".html")
-        if self.pages and not page.exists():
-            write_page(page, result, member.name)
-        return replace(
-            row,
-            is_reused=is_reused,
-            file=path.relative_to(self.store.folder).as_posix(),
-            page=page.relative_to(self.store.folder).as_posix() if self.pages else "",
-            sketch=sketch(result),
-        )
+    def _enter(self, index: int, member: Member, row: Row) -> None:
+        self.rows[index] = row
+        self._fraction = min(self._fraction + member.share, 1.0)
+        if self._on_progress:
+            self._on_progress(Progress(counted(len(self.rows), "fit"), self._fraction))
 
 
-def _chunks(pending: Iterable[tuple[int, Member, FitRequest]]) -> Iterator[list[tuple[int, Member, FitRequest]]]:
+def _chunks(tasks: Iterable[_Task]) -> Iterator[list[_Task]]:
     chunk, rows = [], 0
-    for item in pending:
-        chunk.append(item)
-        rows += sum(len(table.lines) for table in item[2].tables)
+    for task in tasks:
+        chunk.append(task)
+        rows += sum(len(table.lines) for table in task.request.tables)
         if len(chunk) >= FITS_PER_CHUNK or rows >= ROWS_PER_CHUNK:
             yield chunk
             chunk, rows = [], 0
@@ -105,9 +113,8 @@ def run_batch(
     store = None if out is None else Store(Path(out), [source.path for source in sources if source.path])
     ledger = _Ledger(store, pages, on_progress)
     for chunk in _chunks(ledger.pending(splitter.members(sources))):
-        for place, outcome in run_fits([request for _, _, request in chunk]):
-            index, member, _ = chunk[place]
-            ledger.enter(index, member, outcome)
+        for place, outcome in run_fits([task.request for task in chunk]):
+            ledger.finish(chunk[place], outcome)
     summary = Summary(splitter.model, splitter.options, [row for _, row in sorted(ledger.rows.items())], passed_over)
     if store:
         summary.save(store.folder)

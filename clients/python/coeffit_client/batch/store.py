@@ -1,6 +1,7 @@
 """A batch's folder. Each result is a file named after all that decides it, so a file that is there is a fit done."""
 
 import hashlib
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from coeffit_client.report.files import check_outputs, write_whole
 from coeffit_client.report.folder import PAGE, load_result
 from coeffit_client.requests import FitRequest
 from coeffit_client.result import Result
+from coeffit_client.tables.digest import digest
 from coeffit_client.version import __version__
 
 SUMMARY, FITS = "summary.csv", "fits"
@@ -27,21 +29,15 @@ def is_saved_batch(path: Path) -> bool:
     return path.parent.name == FITS and path.suffix in (".json", ".html") and (path.parent.parent / MARKER).exists()
 
 
-def _digest(parts: Iterable[str | bytes]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        content = part.encode(errors="backslashreplace") if isinstance(part, str) else part
-        digest.update(len(content).to_bytes(8) + content)
-    return digest.hexdigest()
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def _fingerprint(request: FitRequest) -> str:
-    parts: list[str | bytes] = [__version__, request.model.model_dump_json(), request.options.model_dump_json()]
-    for table in request.tables:
-        parts += table.name, table.lines.tobytes()
-        for column in table.columns:
-            parts += column.name, column.numbers.tobytes(), "\0".join(column.texts)
-    return _digest(parts)
+    # A result quotes its tables' names and line numbers, which the digest of their contents leaves out.
+    places = [(table.name, table.lines.tolist()) for table in request.tables]
+    settings = request.model.model_dump_json(), request.options.model_dump_json()
+    return _hash(__version__, settings, digest(request.tables), places)
 
 
 class Store:
@@ -60,9 +56,10 @@ class Store:
     def path_for(self, name: str, request: FitRequest) -> Path:
         """The name's own hash keeps apart names that differ only in case, or in what a file name cannot hold."""
         stem = re.sub(r"[^\w-]+", "_", name)[-LONGEST_STEM:].lstrip("-")
-        return self.folder / FITS / f"{stem}_{_digest([name])[:8]}.{_fingerprint(request)[:16]}.json"
+        return self.folder / FITS / f"{stem}_{_hash(name)[:8]}.{_fingerprint(request)[:16]}.json"
 
-    def find(self, path: Path) -> Result | None:
+    @staticmethod
+    def find(path: Path) -> Result | None:
         try:
             return load_result(path) if path.exists() else None
         except InputError:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from coeffit_client.batch.store import SUMMARY
+from coeffit_client.errors import CoeffitError, InputError
 from coeffit_client.frames import Columns, stacked
 from coeffit_client.model.schema import Model
 from coeffit_client.model.wording import counted
@@ -48,7 +49,9 @@ class Row:
     sketch: Sketch | None = None
 
     @classmethod
-    def of(cls, name: str, source: str, result: Result) -> "Row":
+    def of(cls, name: str, source: str, result: Result | CoeffitError) -> "Row":
+        if isinstance(result, CoeffitError):
+            return cls(name, source, error=str(result), is_bad_input=isinstance(result, InputError))
         is_failed = result.verdict == "failed"
         # With one experiment to a fit, its name would give each fit's parameters columns of their own.
         own = f"[{result.trajectories[0].experiment}]" if len(result.trajectories) == 1 else ""
@@ -64,6 +67,10 @@ class Row:
             result.provenance.data_sha256,
         )
 
+    @property
+    def codes(self) -> str:
+        return " ".join(dict.fromkeys(warning.code for warning in self.warnings))
+
     def estimate(self, name: str) -> Estimate:
         return self.estimates.get(name, _NO_ESTIMATE)
 
@@ -73,6 +80,24 @@ class Row:
         if found.estimate is None:
             return MISSING
         return f"{figure} ± {'?' if found.stderr is None else rounded(found.stderr, found.estimate, found.stderr)}"
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """The span on which the page draws a column's intervals. A few very wide ones run off its ends."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, estimates: Sequence[Estimate]) -> "_Scale":
+        values = [one.estimate for one in estimates if one.estimate is not None] or [0.0]
+        margin = 2.5 * float(np.median([one.stderr for one in estimates if one.stderr] or [0.0]))
+        return cls(min(values) - margin, max(values) + margin)
+
+    def percent(self, value: float) -> int:
+        share = (value - self.low) / (self.high - self.low) if 0 < self.high - self.low < np.inf else 0.5
+        return round(100 * min(max(share, 0), 1))
 
 
 @dataclass(frozen=True)
@@ -112,7 +137,7 @@ class Summary:
             endings = ("", "_stderr", "_low", "_high", "_seed_spread")
             columns += [(name + ending, values) for ending, values in zip(endings, figures.T, strict=True)]
         columns += [
-            ("warnings", [" ".join(dict.fromkeys(warning.code for warning in row.warnings)) for row in rows]),
+            ("warnings", [row.codes for row in rows]),
             ("error", [row.error for row in rows]),
             ("rss", np.array([row.rss for row in rows], float)),
             ("readings", [row.readings or 0 for row in rows]),
@@ -122,15 +147,8 @@ class Summary:
         ]
         return stacked([columns])
 
-    def _scale(self, name: str) -> tuple[float, float]:
-        """The span on which the page draws a column's intervals. A few very wide ones run off its ends."""
-        found = [row.estimates[name] for row in self.rows if row.estimate(name).estimate is not None]
-        values = [one.estimate or 0.0 for one in found] or [0.0]
-        margin = 2.5 * float(np.median([one.stderr for one in found if one.stderr] or [abs(values[0]) or 1.0]))
-        return min(values) - margin, max(values) + margin
-
     def save(self, folder: Path) -> None:
-        scales = {name: self._scale(name) for name in self.names}
+        scales = {name: _Scale.of([row.estimate(name) for row in self.rows]) for name in self.names}
         page = render("batch.html", summary=self, title=folder.resolve().name, scales=scales, version=__version__)
         write_whole(folder / PAGE, page.encode())
         write_csv(folder / SUMMARY, self.frame())

@@ -20,6 +20,7 @@ def check(
     from coeffit_client.dataset.bind import bind
     from coeffit_client.model.load import load_model, naming_lines
     from coeffit_client.model.resolve import resolve
+    from coeffit_client.tables.digest import digest
     from coeffit_client.tables.read import read_table
 
     # Each part is shown once it is known, since what was read so far helps to make sense of an error.
@@ -32,6 +33,7 @@ def check(
             show(table_view(tables[-1]))
         if tables:
             show(dataset_view(bind(changed, tables)))
+            show(f"SHA-256 of the data as read: {digest(tables)}")
     show("The model and the data are ready to fit." if tables else "The model is valid.")
 
 

@@ -78,9 +78,10 @@ def _solve(request: "SimulateRequest", outputs: Outputs, place: Place) -> NoRetu
         elif not outputs.as_json:
             emit(csv_text(frame))
         if outputs.plot:
-            from coeffit_client.report.plots.catalogue import simulation_picture
+            from coeffit_client.report.plots.canvas import png
+            from coeffit_client.report.plots.catalogue import plots
 
-            write_whole(outputs.plot, simulation_picture(simulation))
+            write_whole(outputs.plot, png(plots(simulation)["curves"]))
     exit_for(simulation.verdict)
 
 

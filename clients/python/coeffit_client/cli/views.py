@@ -33,11 +33,7 @@ def batch_view(summary: Summary) -> Group:
     cells: list[list[str | Text]] = [
         [row.name, text(row.verdict, VERDICT_STYLES[row.verdict]), *map(row.quoted, names)] for row in rows
     ]
-    doubts = [
-        text(f"{row.name}: {row.error or ', '.join(dict.fromkeys(warning.code for warning in row.warnings))}")
-        for row in rows
-        if row.verdict != "ok"
-    ]
+    doubts = [text(": ".join(pair)) for pair in wording.gathered((row.name, row.error or row.codes) for row in rows)]
     reused = sum(row.is_reused for row in summary.rows)
     closing = [
         summary.tally + (f" ({reused:,} done earlier)" if reused else ""),

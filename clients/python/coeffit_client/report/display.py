@@ -19,7 +19,7 @@ def result_html(result: Result) -> str:
 
 
 def simulation_html(simulation: Simulation) -> str:
-    from coeffit_client.report.plots.catalogue import simulation_picture
+    from coeffit_client.report.plots.canvas import png
+    from coeffit_client.report.plots.catalogue import plots
 
-    picture = simulation_picture(simulation) if simulation.trajectories else None
-    return render("simulation.html", simulation=simulation, picture=picture)
+    return render("simulation.html", simulation=simulation, pictures=map(png, plots(simulation).values()))

@@ -50,7 +50,7 @@ def _inert(cell: object) -> object:
 def csv_text(frame: "DataFrame") -> str:
     safe = frame.rename(columns=_inert)
     for name in safe.select_dtypes(exclude="number"):
-        safe[name] = safe[name].replace({cell: _inert(cell) for cell in safe[name].dropna().unique()})
+        safe[name] = safe[name].map({cell: _inert(cell) for cell in safe[name].dropna().unique()})
     return safe.to_csv(index=False, lineterminator="\r\n")
 
 

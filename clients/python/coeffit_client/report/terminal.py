@@ -62,7 +62,7 @@ def verdict_view(outcome: Result | Simulation, words: str) -> Group:
 
 def result_view(result: Result) -> Group:
     lines = wording.estimate_lines(result)
-    remarks = [text(f"{line.name}: {line.remark}") for line in lines if line.remark]
+    remarks = [text(": ".join(pair)) for pair in wording.gathered((line.name, line.remark) for line in lines)]
     estimates = table(wording.ESTIMATE_HEADINGS, (line.cells for line in lines), figures=range(1, 5))
     optima = wording.optima_table(result)
     return paragraphs(

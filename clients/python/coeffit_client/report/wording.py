@@ -1,8 +1,9 @@
 """A result in plain words, the same in the terminal, on a page and in a notebook."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from coeffit_client.model.wording import counted
+from coeffit_client.model.wording import counted, listed
 from coeffit_client.report.rounding import ERROR_DIGITS, MISSING, brief, rounded
 from coeffit_client.result import Estimate, FieldEstimate, NoiseLevel, Result, Verdict
 
@@ -41,6 +42,14 @@ class Line:
         return self.name, self.estimate, self.error_bar, self.interval, self.seed_spread
 
 
+def gathered(said: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Pairs of a name and what is said of it, with the names listed together where the same is said."""
+    names: dict[str, list[str]] = {}
+    for name, words in said:
+        names.setdefault(words, []).append(name)
+    return [(listed(some), words) for words, some in names.items() if words]
+
+
 def _remark(name: str, found: Estimate, result: Result) -> str:
     if result.verdict == "failed":
         return ""
@@ -51,8 +60,12 @@ def _remark(name: str, found: Estimate, result: Result) -> str:
         reason = "it lies on its bound"
     elif found.stderr is None:
         reason = "too few readings are left to measure the noise" if found.estimate is not None else "it has no value"
+    elif found.seed_spread and 0 < found.stderr < found.seed_spread:
+        return "some seeds ended far from the best fit"
     elif found.stderr_iid and found.stderr > NOTABLE_WIDENING * found.stderr_iid:
-        return f"{brief(found.stderr / found.stderr_iid, ERROR_DIGITS)} times the textbook error bar"
+        return (
+            f"error bar widened {brief(found.stderr / found.stderr_iid, ERROR_DIGITS)} times from the textbook figure"
+        )
     else:
         return ""
     return f"no error bar: {reason}" if found.stderr is None else reason
@@ -96,9 +109,7 @@ def _field(field: FieldEstimate) -> str:
 
 def fit_facts(result: Result) -> list[tuple[str, str]]:
     """What there is to say beside the estimates, as labels and values."""
-    columns_by_noise: dict[str, list[str]] = {}
-    for column, level in result.noise.items():
-        columns_by_noise.setdefault(_noise(level), []).append(column)
+    noises = gathered((column, _noise(level)) for column, level in result.noise.items())
     figures = {
         "residual sum of squares": brief(result.rss),
         "log-likelihood": rounded(result.log_likelihood, 1, 0.1),
@@ -108,7 +119,7 @@ def fit_facts(result: Result) -> list[tuple[str, str]]:
     }
     return [
         *((f"field {name}", _field(field)) for name, field in result.fields.items()),
-        *(("noise", f"{noise} in {', '.join(columns)}") for noise, columns in columns_by_noise.items()),
+        *(("noise", f"{noise} in {columns}") for columns, noise in noises),
         *((label, figure) for label, figure in figures.items() if figure != MISSING),
     ]
 

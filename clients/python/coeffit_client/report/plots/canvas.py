@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 
+from coeffit_client.report.rounding import brief
 from coeffit_client.report.traces import Floats
 from coeffit_client.result import Band
 
@@ -24,6 +25,8 @@ WIDTH = 9.0
 DOTS_PER_INCH = 140
 MOST_PANELS = 24
 """More would take many seconds to draw and would not be read."""
+CROWDED = 0.02
+"""The share of an axis in which half of its points can no longer be told apart."""
 LONGEST_LABEL = 44
 _EAST_ASIAN_FONTS = (
     "Noto Sans CJK JP",
@@ -60,7 +63,8 @@ def house_style() -> Iterator[None]:
 
 def png(figure: Figure) -> bytes:
     picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=DOTS_PER_INCH)
+    with house_style():
+        figure.savefig(picture, format="png", dpi=DOTS_PER_INCH)
     return picture.getvalue()
 
 
@@ -71,8 +75,7 @@ class Sheet(Figure):
         super().__init__(figsize=(WIDTH, height), layout="constrained")
 
     def _repr_png_(self) -> bytes:
-        with house_style():
-            return png(self)
+        return png(self)
 
 
 def label(name: str) -> str:
@@ -110,6 +113,18 @@ def draw_band(axes: Axes, along: Floats, band: Band) -> None:
     bottom, top = axes.get_ylim()
     if bottom < low - reach or top > high + reach:
         axes.set_ylim(max(bottom, low - reach), min(top, high + reach), auto=None)
+
+
+def spread_out(axes: Axes, along: Floats) -> None:
+    """Points that crowd against 0, as those of a stiff reaction do, get a logarithmic axis."""
+    positive = along[along > 0]
+    if along.min() < 0 or not len(positive) or np.median(positive) > CROWDED * positive.max():
+        return
+    first = 10 ** np.floor(np.log10(positive.min()))
+    axes.set_xscale("symlog", linthresh=first)
+    axes.set_xlim(left=first / 2 if along.min() > 0 else -first / 2)
+    axes.xaxis.get_major_locator().set_params(numticks=5)  # type: ignore[call-arg]
+    axes.xaxis.set_major_formatter(lambda value, _: brief(value))
 
 
 def legend_from(axes: Axes, figure: Figure) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from matplotlib.figure import Figure
 
 from coeffit_client.report.plots import curves, estimates, maps
-from coeffit_client.report.plots.canvas import house_style, png
+from coeffit_client.report.plots.canvas import house_style, label, png
 from coeffit_client.result import Result, Simulation
 
 
@@ -98,19 +98,27 @@ PLOTS = (
 )
 
 
-def plots(result: Result) -> dict[str, Figure]:
-    """The plots that `result` has, by name, as matplotlib figures."""
+def _drawn(plot: Plot, result: Result) -> Figure:
+    """The plot, with the time under the name or the unit that it has in the data."""
+    figure, time = plot.draw(result), result.provenance.model.time
+    for axes in figure.axes:
+        if axes.get_xlabel() == time.name:
+            axes.set_xlabel(label(f"{time.name} ({time.unit})" if time.unit else time.column or time.name))
+    return figure
+
+
+def plots(outcome: Result | Simulation) -> dict[str, Figure]:
+    """The plots of a fit, or the `curves` of a forward solve, by name, as matplotlib figures."""
     with house_style():
-        return {plot.name: plot.draw(result) for plot in PLOTS if plot.applies(result)}
+        if isinstance(outcome, Result):
+            return {plot.name: _drawn(plot, outcome) for plot in PLOTS if plot.applies(outcome)}
+        return (
+            {"curves": curves.curves_plot(outcome.trajectories, lambda one: one.curves)} if outcome.trajectories else {}
+        )
 
 
 def pictures(result: Result, names: Collection[str] | None = None) -> dict[Plot, bytes]:
     """The plots that `result` has, or those of them in `names`, as PNG."""
     chosen = [plot for plot in PLOTS if (names is None or plot.name in names) and plot.applies(result)]
     with house_style():
-        return {plot: png(plot.draw(result)) for plot in chosen}
-
-
-def simulation_picture(simulation: Simulation) -> bytes:
-    with house_style():
-        return png(curves.curves_plot(simulation.trajectories, lambda one: one.curves))
+        return {plot: png(_drawn(plot, result)) for plot in chosen}

@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from coeffit_client.report.plots.canvas import ALERT, FAINT, FIT, INK, draw_band, label, legend_from, sheet
+from coeffit_client.report.plots.canvas import ALERT, FAINT, FIT, INK, draw_band, label, legend_from, sheet, spread_out
 from coeffit_client.report.traces import Floats, Trace, lines_of, traces
 from coeffit_client.result import Band, Result, Trajectory
 
@@ -41,6 +41,8 @@ def _draw_trace(top: Axes, bottom: Axes, trace: Trace, most: int) -> None:
     bottom.plot(along[is_far], standardised[is_far], "o", color=ALERT, markersize=max(size, 3), markeredgewidth=0)
     thinned = f"{len(shown):,} of {len(trace.along):,} readings" if len(shown) < len(trace.along) else ""
     top.set_title(label(", ".join(filter(None, (trace.column, trace.title, thinned)))))
+    if trace.axis:
+        spread_out(bottom, trace.along)
     bottom.set(xlabel=label(trace.axis or f"fitted {trace.column}"), ylabel="residual")
 
 
@@ -66,6 +68,7 @@ def _draw_lines(axes: Axes, grid: Mapping[str, Floats], band: Band) -> None:
             axes.fill_between(grid[axis][rows], band.lower[rows], band.upper[rows], color=colour, alpha=0.2, lw=0)
         # The colours run in order, so a few entries explain them all.
         axes.legend(handles=axes.get_lines()[:: math.ceil(len(lines) / MOST_IN_LEGEND)])
+    spread_out(axes, grid[axis])
     axes.set_xlabel(label(axis))
 
 
