@@ -1,9 +1,9 @@
 """A damaged row is refused by its line or left out with a note, and never misread."""
 
 import pytest
-from tables.samples import numbers, table_of
 
 from coeffit_client.errors import InputError
+from tables.samples import numbers, table_of
 
 ROWS = [f"{step}.25,{step + 10}.5625,{step + 20}.125e-05" for step in range(8)]
 
@@ -21,8 +21,13 @@ def test_a_damaged_row_is_refused_by_its_line(at, row):
         numbers(table_of(with_row(at, row)), "t")
 
 
+def test_a_damaged_row_among_unsorted_rows_is_not_taken_for_a_header():
+    with pytest.raises(InputError, match="line 4, column t"):
+        numbers(table_of("t,u\n3,1\n1,2\nx,2\n0,3\n2,4\n5,1\n"), "t")
+
+
 def test_a_spoilt_last_row_is_not_taken_for_a_footer():
-    with pytest.raises(InputError, match="line 9, column t: '7.2S' is not a number"):
+    with pytest.raises(InputError, match=r"line 9, column t: '7\.2S' is not a number"):
         numbers(table_of(with_row(7, "7.2S,1,2")), "t")
 
 

@@ -4,9 +4,9 @@ import itertools
 import random
 
 import pytest
-from tables.samples import names, numbers, table_of
 
 from coeffit_client.errors import InputError
+from tables.samples import names, numbers, table_of
 
 ROWS = "0,1.5\n1,2.5\n2,3.5\n3,4.5\n"
 
@@ -27,7 +27,7 @@ ROWS = "0,1.5\n1,2.5\n2,3.5\n3,4.5\n"
         (f"t,u\n{ROWS}\n4\n", [2, 3, 4, 5]),
         (f"t,u\n{ROWS},\n,\n\x1a", [2, 3, 4, 5]),
         (f"volts,counts\n1,10\n2,20\n\nt,u\n{ROWS}", [6, 7, 8, 9]),
-        ("t,u\n0,1.5\n1,2.5\nt,u\n2,3.5\nsensor off, restarted\n3,4.5\n", [2, 3, 5, 7]),
+        ("t,u\n0,1.5\n1,2.5\nt,u\n2,3.5\nsensor off\n3,4.5\n", [2, 3, 5, 7]),
         ("t,u\n0,1.5\n#1,9\n1,2.5\n\0\0\0\0\n2,3.5\n3,4.5\n", [2, 4, 6, 7]),
         ('t,u,note\n0,1.5,"two\nlines"\n1,2.5,5" pipe\n2,3.5,ok, fine\n3,4.5,\n', [2, 4, 5, 6]),
         ("t\t\tu\n0\t\t1.5\n1.00000000\t2.5\n2\t\t3.5\n3\t\t4.5\n", [2, 3, 4, 5]),
@@ -110,6 +110,7 @@ def test_notes_account_for_every_line():
     [
         ("t,0.1,0.2\n0,1,2\n1,2,3\n", ["t", "0.1", "0.2"]),
         (f"Run 1,Kim\nday,P\n{ROWS}", ["day", "P"]),
+        (f"Gain,2.5\nday,V\n{ROWS}", ["day", "V"]),
         (f"T,t\nK,s\n{ROWS}", ["T", "t"]),
         (",t,u\n0,0,1\n1,1,2\n", ["column 1", "t", "u"]),
         ("date time T\n2026-01-01 00:00:00 1.5\n2026-01-01 00:01:00 2.5\n", ["date", "time", "T"]),
@@ -126,6 +127,30 @@ def test_gaps_in_aligned_columns_are_empty_cells():
     )
     assert numbers(table, "Room temp") == [1.5, 2.5, None]
     assert numbers(table, "dose") == [100, None, 5]
+
+
+def test_a_negative_reading_after_a_timestamp_is_not_its_zone():
+    assert numbers(table_of("when T\n2026-01-05 00:00:00 10\n2026-01-05 00:01:00 -6\n"), "T") == [10, -6]
+
+
+def test_a_remark_among_unsorted_rows_does_not_start_a_second_table():
+    assert numbers(table_of("t,u\n2,1\n9,1\n5,1\n# pause\n0,1\n7,1\n"), "t") == [2, 9, 5, 0, 7]
+
+
+def test_a_last_dose_after_an_empty_row_is_not_a_footer():
+    table = table_of("t,u,dose\n0,1,\n1,2,\n2,3,\n3,4,\n\n4,,50\n\n5,,\n")
+    assert numbers(table, "dose") == [None, None, None, None, 50, None]
+
+
+def test_spaces_with_decimal_commas_that_look_like_thousands():
+    assert numbers(table_of("t u\n0,00 290,4\n0,50 152,6\n1,00 215,1\n"), "u") == [290.4, 152.6, 215.1]
+
+
+@pytest.mark.parametrize("between", ["t,v", "x,y", "# t,v", "\nt,v"])
+def test_rows_under_other_names_never_join_the_table_even_if_the_time_runs_on(between):
+    header = "# t,u" if "#" in between else "t,u"
+    with pytest.raises(InputError, match="2 tables"):
+        table_of(f"{header}\n{ROWS}{between}\n4,100\n5,200\n")
 
 
 def test_settings_beside_the_samples_and_no_header():

@@ -9,7 +9,6 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from tables.samples import names, numbers, table_of
 
 from coeffit_client.errors import InputError
 from coeffit_client.model.schema import Read, Time
@@ -17,6 +16,7 @@ from coeffit_client.tables import workbook
 from coeffit_client.tables.columns import labels_of
 from coeffit_client.tables.read import MAX_FILE_BYTES, read_table
 from coeffit_client.tables.times import times_of
+from tables.samples import names, numbers, table_of
 
 ROWS = [["t", "u"], [0, 1.234], [1, 0.1], [2, 1e-7]]
 
@@ -150,6 +150,12 @@ def test_a_dataframes_types_and_index():
     assert labels_of(table, table.columns[5]) == ["007", "7", "7"]
     assert labels_of(table, table.columns[6])[:2] == ["9007199254740993", "9007199254740992"]
     assert frame["count"].iloc[2] == -9999
+
+
+def test_read_columns_names_a_dataframe_only_if_it_has_no_names():
+    read = Read(columns=("t", "u"))
+    assert names(read_table(pd.DataFrame([[0, 1]]), read)) == ["t", "u"]
+    assert names(read_table(pd.DataFrame({"u": [0], "t": [1]}), read)) == ["u", "t"]
 
 
 def test_an_index_of_row_numbers_or_a_copy_of_a_column_is_left_out():

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from tables.samples import table_of
 
 from coeffit_client.errors import InputError
 from coeffit_client.model.schema import Time
 from coeffit_client.tables.columns import find_column, group_rows
 from coeffit_client.tables.times import times_of
+from tables.samples import table_of
 
 AUTUMN = "|".join(f"2026-10-25 {clock}" for clock in ("01:30", "02:00", "02:30", "02:00", "02:30", "03:00"))
 HOURLY = "|".join(f"2026-11-01 {clock}" for clock in ("00:00", "01:00", "01:00", "02:00"))

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from tables.samples import numbers, table_of
 
 from coeffit_client.errors import InputError
 from coeffit_client.tables.columns import find_column, group_rows, labels_of, match_column, readings_of, select_rows
+from tables.samples import numbers, table_of
 
 
 def column_file(cells, delimiter=";"):

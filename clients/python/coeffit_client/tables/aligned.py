@@ -1,24 +1,27 @@
 """Splitting lines whose cells are separated, or lined up, by spaces."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from coeffit_client.tables.cells import CLOCK, DATE, ZONE, count_values
+from coeffit_client.tables.cells import CLOCK, DATE, count_values
 
 Span = tuple[int, int]
 
 # Enough lines to get past a long preamble and show where the columns stand.
 LINES_SAMPLED = 1000
 
+# Stricter than in a delimited cell: after a time and a space, -6 is the next reading.
+_ZONE = r"(?:Z| UTC|[-+]\d\d(?:\d\d)?| ?[-+]\d\d:\d\d)?"
 # A quoted text, a timestamp, `< 0.1` and a name with its unit in brackets are one cell each.
 _CELL, _CELL_WITH_DATE_APART = (
     re.compile(
         rf'"[^"]{{0,200}}"|(?:{stamp}|{CLOCK})(?!\S)|< \d\S*|[^\s(\[]\S*(?: [(\[][^()\[\]]{{1,20}}[)\]])?|\S+',
         re.IGNORECASE,
     )
-    for stamp in (rf"{DATE}(?: {{1,2}}{CLOCK}{ZONE})?", DATE)
+    for stamp in (rf"{DATE}(?: {{1,2}}{CLOCK}{_ZONE})?", DATE)
 )
 _DATE_AND_TIME_NAMES = re.compile(r"\b(?:date|datum) +(?:time|zeit|uhrzeit)\b", re.IGNORECASE)
 _PHRASE = re.compile(r"\S+(?: \S+)*")
@@ -71,8 +74,8 @@ def _place(line: str, columns: list[Span], pattern: re.Pattern[str]) -> list[str
     """Put each cell in the column that it stands under, if it stands under exactly one and has it to itself."""
     cells = [""] * len(columns)
     for cell in pattern.finditer(line.expandtabs()):
-        under = [index for index, (start, end) in enumerate(columns) if start < cell.end() and cell.start() < end]
-        if len(under) != 1 or cells[under[0]]:
+        first = bisect_right(columns, cell.start(), key=lambda column: column[1])
+        if bisect_left(columns, cell.end(), key=lambda column: column[0]) != first + 1 or cells[first]:
             return None
-        cells[under[0]] = cell[0].strip('"')
+        cells[first] = cell[0].strip('"')
     return cells

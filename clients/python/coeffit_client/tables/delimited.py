@@ -11,7 +11,7 @@ from itertools import islice
 
 from coeffit_client.errors import InputError
 from coeffit_client.tables.aligned import split_aligned, words_of
-from coeffit_client.tables.cells import count_values, shape_of
+from coeffit_client.tables.cells import Kind, count_values, kinds_of, shape_of
 from coeffit_client.tables.grid import ROWS_PER_BATCH, Batch, Grid, in_batches, pack
 from coeffit_client.tables.table import MAX_COLUMNS, check_size, quote
 
@@ -72,7 +72,10 @@ def _choose_delimiter(lines: Sequence[str]) -> str:
 
 def _values_in(line: str, sign: str) -> int:
     cells = words_of(line) if sign == " " else next(csv.reader([line], delimiter=sign, skipinitialspace=True))
-    if sign == "," and any(count_values(cell.split()) > 1 > count_values([cell]) for cell in cells):
+    # Split at its commas, `0,5 1,25` has a cell `5 1`.
+    if sign == "," and any(
+        count_values(cell.split(" ")) > 1 and kinds_of([cell.strip()])[0] != Kind.STAMP for cell in cells
+    ):
         return 0
     return count_values(cells) if len(cells) > 1 else 0
 

@@ -26,6 +26,8 @@ def read_frame(source: pd.DataFrame | Mapping[str, ArrayLike], read: Read, name:
         found = type(source).__name__
         raise InputError.at(name, f"give a path, a DataFrame or a mapping from names to arrays, not a {found}")
     series = _frame_columns(source) if isinstance(source, pd.DataFrame) else _mapping_columns(source, name)
+    if [label for label, _ in series] == [str(at) for at in range(len(read.columns))]:
+        series = [(label, values) for label, (_, values) in zip(read.columns, series, strict=True)]
     rows = len(series[0][1]) if series else 0
     if not rows:
         raise InputError.at(name, "it has no rows; give at least one reading")

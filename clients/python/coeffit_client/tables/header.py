@@ -62,12 +62,14 @@ def _belongs_under(roles: Roles, row: int, upper: int) -> bool:
     if set_apart or roles.comment[upper] > roles.comment[row] or _TIME_NAME.fullmatch(grid.cells[row, roles.key]):
         return False
     cells, upper_cells = ([cell for cell in grid.cells[at, roles.measured].tolist() if cell] for at in (row, upper))
-    units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
-    if re.fullmatch(_SHORT_TIME_UNIT, grid.cells[row, roles.key]) or 2 * units > len(cells):
+    if len(upper_cells) < len(cells) or (grid.widths[upper] < grid.widths[row] and grid.delimiter != " "):
+        return False
+    if re.fullmatch(_SHORT_TIME_UNIT, grid.cells[row, roles.key]):
+        return True
+    # A setting such as `Gain, 2.5` is no header, even above names that look like units.
+    if 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) > len(cells) and not roles.values[upper]:
         return True
     # Otherwise the upper row must name every column, and be the better header of the two.
-    if roles.values[upper] or len(set(upper_cells)) < len(roles.measured):
-        return False
-    return bool(
-        roles.values[row] or len(set(cells)) < len(upper_cells) or _TIME_NAME.fullmatch(grid.cells[upper, roles.key])
-    )
+    names_time = _TIME_NAME.fullmatch(grid.cells[upper, roles.key])
+    names_all = len(set(upper_cells)) == len(roles.measured) and not roles.values[upper]
+    return names_all and bool(names_time or roles.values[row] or len(set(cells)) < len(upper_cells))

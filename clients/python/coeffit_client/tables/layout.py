@@ -9,7 +9,7 @@ import numpy as np
 from coeffit_client.errors import InputError
 from coeffit_client.tables.cells import Kind
 from coeffit_client.tables.header import find_header
-from coeffit_client.tables.roles import SMALLEST_TABLE, Roles
+from coeffit_client.tables.roles import ROWS_TO_SHOW_ORDER, SMALLEST_TABLE, Roles, rises
 from coeffit_client.tables.table import Rows
 
 # A table with other names and less than this share of the rows is a side table, such as a calibration.
@@ -48,15 +48,11 @@ def find_table(roles: Roles, where: str, first_table: bool) -> tuple[int | None,
     if not blocks:
         raise InputError.at(where, "no row of numbers was found; check read.delimiter and read.skip")
     # Of equals, the last is taken: settings come before readings.
-    chosen = max(reversed(blocks), key=lambda block: block.size)
-    if first_table:
-        chosen = next(
-            block
-            for block in blocks
-            if block.size >= SMALLEST_TABLE or block is chosen or _is_rival(roles, block, chosen)
-        )
-    else:
-        _refuse_several(roles, where, [block for block in blocks if block is chosen or _is_rival(roles, block, chosen)])
+    largest = max(reversed(blocks), key=lambda block: block.size)
+    tables = [block for block in blocks if block is largest or _is_rival(roles, block, largest)]
+    if len(tables) > 1 and not first_table:
+        raise _several_tables(roles, where, tables)
+    chosen = next(block for block in blocks if block is tables[0] or (first_table and block.size >= SMALLEST_TABLE))
     rows = np.concatenate([_damaged_before(roles, chosen), *chosen.parts, _damaged_after(roles, chosen)])
     return chosen.header, _without_footer(roles, rows)
 
@@ -71,7 +67,7 @@ def _blocks(roles: Roles) -> list[Block]:
         between, run, done = rows[done:start], rows[start:end], end
         header = find_header(roles, between)
         following = Block(header, [run], int(np.count_nonzero(roles.values[run] >= roles.full)))
-        if blocks and _continues(roles, blocks[-1], between, following):
+        if blocks and _continues(roles, blocks[-1], following):
             blocks[-1].parts += [_damaged(roles, blocks[-1], between), run]
             blocks[-1].size += following.size
         else:
@@ -79,34 +75,42 @@ def _blocks(roles: Roles) -> list[Block]:
     return blocks
 
 
-def _continues(roles: Roles, block: Block, between: Rows, following: Block) -> bool:
-    header = following.header
+def _continues(roles: Roles, block: Block, following: Block) -> bool:
+    grid, header = roles.grid, following.header
     if not block.size and block.header is None:
         return False
-    if header is not None and roles.comment[header] and block.size:
-        header = None
     if header is None or _same_names(roles, header, block.header):
         return not _restarts(roles, block, following.first)
-    # Other names start another table, unless the rows run on through them: then they are a remark or a damaged row.
-    grid, last, start = roles.grid, block.last, following.first
-    if not block.size or grid.widths[start] != grid.widths[last]:
+    if not block.size:
         return False
-    if roles.values[between].all() and roles.written[last:start].all() and _is_spoilt(roles, header):
-        return True
-    is_stamp = grid.kinds[start, roles.key] == grid.kinds[last, roles.key] == Kind.STAMP
-    runs_on = is_stamp or roles.key_at(block.first) <= roles.key_at(last) <= roles.key_at(start)
-    return bool(runs_on and (block.header is not None or block.size >= SMALLEST_TABLE))
+    if roles.comment[header] and not _same_key(roles, header, block.header):
+        return not _restarts(roles, block, following.first)
+    # Other names start another table. Values or gaps among them mark a damaged row or a remark instead.
+    names = grid.cells[header, roles.measured].tolist()
+    names_all = not roles.values[header] and len(set(names) - {""}) == len(names)
+    if names_all or _same_key(roles, header, block.header) or grid.widths[following.first] != grid.widths[block.last]:
+        return False
+    is_table = block.header is not None or block.size >= SMALLEST_TABLE
+    return is_table and not _restarts(roles, block, following.first)
 
 
 def _restarts(roles: Roles, block: Block, start: int) -> bool:
     """Whether the order begins again, with no label in the rows to tell the two runs apart."""
     grid, key = roles.grid, roles.key
-    first, last, following = (grid.cells[row, key] for row in (block.first, block.last, start))
-    if not (first == following != last or roles.key_at(start) <= roles.key_at(block.first) < roles.key_at(block.last)):
+    same_start = grid.cells[start, key] == grid.cells[block.first, key] != grid.cells[block.last, key]
+    if not (same_start or roles.key_at(start) <= roles.key_at(block.first) < roles.key_at(block.last)):
         return False
+    latest = np.concatenate(block.parts[-ROWS_TO_SHOW_ORDER:])[-ROWS_TO_SHOW_ORDER:]
     labels = (grid.cells[block.first] == grid.cells[block.last]) & (grid.kinds[block.last] > Kind.MISSING)
     labels |= (grid.kinds[block.last] == Kind.TEXT) & (grid.kinds[start] == Kind.TEXT)
-    return bool((grid.cells[start, labels] == grid.cells[block.last, labels]).all())
+    same_labels = (grid.cells[start, labels] == grid.cells[block.last, labels]).all()
+    return bool(same_labels) and rises(grid, latest[roles.data[latest]], key)
+
+
+def _same_key(roles: Roles, row: int | None, other: int | None) -> bool:
+    return (
+        row is not None and other is not None and roles.grid.cells[row, roles.key] == roles.grid.cells[other, roles.key]
+    )
 
 
 def _same_names(roles: Roles, row: int | None, other: int | None) -> bool:
@@ -153,34 +157,39 @@ def _damaged_after(roles: Roles, block: Block) -> Rows:
 
 
 def _without_footer(roles: Roles, rows: Rows) -> Rows:
-    """Leave out closing rows that sum the table up, or that stand apart from it with a single value."""
     end = len(rows)
-    # A label that repeats names a run, even if it is `max`.
-    while end > 1 and _is_summary(roles, rows[end - 1]):
-        labels = roles.grid.cells[rows[end - 2 : end], : roles.key]
-        if (labels[0] == labels[1]).all():
-            break
+    while end > 1 and _is_footer(roles, rows[end - 1], rows[end - 2]):
         end -= 1
-    full = np.flatnonzero(roles.values[rows[:end]] >= roles.full)
-    tail = rows[full[-1] if len(full) else end : end]
-    apart = np.flatnonzero(np.diff(tail) > 1)
-    if len(apart) and len(tail) < end / 2:
-        end -= len(tail) - int(apart[0]) - 1
     return rows[:end]
+
+
+def _is_footer(roles: Roles, row: int, above: int) -> bool:
+    """Whether a closing row sums the table up, or stands apart from it with one value and a shape of its own."""
+    grid = roles.grid
+    # A label that repeats names a run, even if it is `max`.
+    new_label = bool(((grid.kinds[row] == Kind.TEXT) & (grid.cells[row] != grid.cells[above]))[: roles.key + 1].any())
+    if new_label and _is_summary(roles, row):
+        return True
+    is_odd = new_label or grid.widths[row] < grid.widths[above] or grid.kinds[row, roles.key] == Kind.EMPTY
+    return bool(is_odd and row > above + 1 and np.count_nonzero(grid.kinds[row] >= Kind.STAMP) == 1)
 
 
 def _is_rival(roles: Roles, block: Block, largest: Block) -> bool:
     """Whether a block could as well be the table that is meant, or another run of it."""
-    if _same_names(roles, block.header, largest.header):
+    if _same_names(roles, block.header, largest.header) or _same_key(roles, block.header, largest.header):
+        return True
+    # A side table stands apart. Without a gap, the row between the two may be a remark in a single table.
+    upper, lower = (block, largest) if block.first < largest.first else (largest, block)
+    if block.size and upper.header is not None and lower.header == upper.last + 1:
         return True
     if block.header is None and block.first > largest.first:
         return block.size > 1
     return block.size >= max(SMALLEST_TABLE, SIDE_TABLE_SHARE * largest.size)
 
 
-def _refuse_several(roles: Roles, where: str, tables: list[Block]) -> None:
-    if len(tables) > 1:
-        lines = roles.grid.lines
-        spans = [(lines[block.first if block.header is None else block.header], lines[block.last]) for block in tables]
-        choices = ", ".join(f"{first - 1} for lines {first}-{last}" for first, last in spans[:TABLES_SHOWN])
-        raise InputError.at(where, f"it holds {len(tables)} tables; choose one with read.skip: {choices}")
+def _several_tables(roles: Roles, where: str, tables: list[Block]) -> InputError:
+    lines = roles.grid.lines
+    spans = [(lines[block.first if block.header is None else block.header], lines[block.last]) for block in tables]
+    choices = ", ".join(f"{first - 1} for lines {first}-{last}" for first, last in spans[:TABLES_SHOWN])
+    remedy = f"choose one with read.skip: {choices}; or, if they are one, delete the lines between them"
+    return InputError.at(where, f"it holds {len(tables)} tables; {remedy}")

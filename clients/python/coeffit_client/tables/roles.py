@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,8 @@ Mask = NDArray[np.bool_]
 ROWS_SAMPLED = 500
 # The fewest consecutive rows of values that count as a table beside another one.
 SMALLEST_TABLE = 3
-ROWS_TO_FIND_KEY = 4
+# So many rows in order are not so by chance.
+ROWS_TO_SHOW_ORDER = 12
 
 # `#N/A` and `#DIV/0!` are a spreadsheet's errors, not comments.
 _COMMENT = re.compile(r"(?!#[A-Z/0]+[!?]$)(?:#|//|%)")
@@ -58,13 +60,15 @@ def assign_roles(grid: Grid, first_table: bool) -> Roles | None:
     counts = is_value.sum(axis=1) * ~comment
     if not counts.any():
         return None
-    typical = _typical_rows(is_text, counts, first_table)
+    # A reading that is marked as missing shows where the readings stand as well as any other.
+    is_reading = is_value | (grid.kinds == Kind.MISSING)
+    typical = _typical_rows(is_text, np.where(counts > 0, is_reading.sum(axis=1), 0), first_table)
     filled = is_value[typical].sum(axis=0)
     measured = np.flatnonzero(2 * filled >= filled.max())
     if measured[0] == 0:
         comment |= numbered
     key = next(
-        (column for column in measured.tolist() if _rises(grid, typical[:ROWS_TO_FIND_KEY], column)), measured[0]
+        (column for column in measured.tolist() if rises(grid, typical[:ROWS_TO_SHOW_ORDER], column)), measured[0]
     )
     values = is_value[:, measured].sum(axis=1)
     written = grid.kinds.max(axis=1) > Kind.MISSING
@@ -86,9 +90,11 @@ def _typical_rows(is_text: Mask, counts: NDArray[np.intp], first_table: bool) ->
     return rows[[pattern == commonest for pattern in patterns]]
 
 
-def _rises(grid: Grid, rows: Rows, column: int) -> bool:
+def rises(grid: Grid, rows: Rows, column: int) -> bool:
+    """Whether a column's numbers rise, or it holds times, as far as these rows show."""
     numbers = [_number(cell) for cell in grid.cells[rows, column]]
-    return bool(grid.kinds[rows[0], column] == Kind.STAMP) or (numbers == sorted(numbers) and numbers[0] < numbers[-1])
+    in_order = all(low <= high for low, high in pairwise(numbers)) and numbers[0] < numbers[-1]
+    return in_order or bool((grid.kinds[rows, column] == Kind.STAMP).all())
 
 
 def _number(cell: str) -> float:

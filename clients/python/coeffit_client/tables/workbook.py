@@ -31,7 +31,9 @@ def read_workbook(data: bytes, read: Read, name: str) -> Table:
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
             sheets = _sheets_to_search(workbook, read.sheet, name)
             grids = {sheet: _grid_of(workbook, sheet, read.skip or 0, name) for sheet in sheets}
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+    except InputError:
+        raise
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise InputError.at(name, f"this is not a workbook that can be read ({error}); save it again as xlsx") from None
     sheet = _choose_sheet(grids, name)
     table = extract_table(grids[sheet], read, name, f"sheet {quote(sheet)}")
