@@ -17,7 +17,17 @@ class Local(Backend):
     def run_fits(self, requests: Sequence[FitRequest]) -> Iterator[tuple[int, Result | CoeffitError]]:
         from coeffit.engine import run_fits
 
-        return run_fits(requests)
+        left = dict(enumerate(requests))
+        try:
+            for index, outcome in run_fits(requests):
+                del left[index]
+                yield index, outcome
+        except Exception as fault:
+            # Fits share tensors, so the one that the engine cannot cope with is found by running the rest alone.
+            if len(requests) == 1:
+                yield from ((index, CoeffitError(f"it met a fault in coeffit: {fault!r}")) for index in left)
+            else:
+                yield from ((index, outcome) for index in left for _, outcome in self.run_fits([left[index]]))
 
     def run_simulation(self, request: SimulateRequest) -> Simulation:
         from coeffit.engine import run_simulation

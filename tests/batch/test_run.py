@@ -7,6 +7,7 @@ import pytest
 
 import coeffit as api
 from cli.decay import MODEL, coeffit, least_squares, readings, write
+from coeffit import engine
 from coeffit.local import Local
 from coeffit_client.batch import run, store
 from coeffit_client.batch.run import run_batch
@@ -93,3 +94,16 @@ def test_a_failed_fit_gives_no_numbers():
     assert list(summary.verdict) == ["failed"]
     assert summary.k.isna().all()
     assert "time" in summary.error[0]
+
+
+def test_a_fault_in_the_engine_costs_only_its_own_fit(monkeypatch):
+    def pose(dataset, device):
+        if dataset.experiments[0].name == "cursed":
+            raise MemoryError
+        return real_pose(dataset, device)
+
+    real_pose = engine.pose
+    monkeypatch.setattr(engine, "pose", pose)
+    summary = api.batch(MODEL, {"a": readings(), "cursed": readings(), "b": readings()}, seeds=2)
+    assert list(summary.verdict) == ["ok", "failed", "ok"]
+    assert "MemoryError" in summary.error[1]

@@ -31,6 +31,7 @@ def fitted():
 
 def test_simulate_on_a_grid():
     solved = table(coeffit(*KNOWN, "--grid", "t=0:3:11", "--plot", "u.png"))
+    assert list(solved) == ["t", "u", "experiment"]
     assert solved.t[1] == 0.3
     assert solved.u.to_numpy() == pytest.approx(3 * np.exp(-0.5 * solved.t), abs=1e-6)
     assert Path("u.png").read_bytes().startswith(b"\x89PNG")
@@ -72,6 +73,16 @@ def test_a_prediction_from_other_initial_values_and_under_a_changed_model(fitted
     assert (last.t, last.u) == pytest.approx((7, np.exp(-2 * k)), rel=1e-4)
 
 
+def test_experiments_that_began_at_different_times_each_go_on_from_their_own():
+    late = readings(seed=1) | {"t": TIMES + 10}
+    joint = api.fit(MODEL, {"early": readings(), "late": late}, seeds=2)
+    ends = api.predict(joint, until=15).trajectories_frame().groupby("experiment").u.last()
+    k = joint.parameters["k"].estimate
+    assert ends.to_dict() == pytest.approx({"early": 2 * np.exp(-15 * k), "late": 2 * np.exp(-5 * k)}, rel=0.03)
+    with pytest.raises(api.InputError, match="--start"):
+        api.predict(joint, grid={"t": [12, 15]})
+
+
 def test_nothing_is_predicted_from_a_failed_fit(fitted):
     with pytest.raises(api.InputError, match="failed"):
         api.predict(fitted.model_copy(update={"verdict": "failed"}))
@@ -82,6 +93,7 @@ def test_nothing_is_predicted_from_a_failed_fit(fitted):
     [
         ((), "--grid t=0:10:101"),
         (("--grid", "t=0:1"), "t=0:10:101"),
+        (("--grid", "t=0:1:5", "--grid", "k=1,2"), "no coordinate or column `k`"),
         (("--grid", "t=0:1:1000000000"), "limit"),
         (("--grid", "t=0:1:5", "--noise", -1), "standard deviation"),
         (("run.csv", "--out", "run.csv"), "is an input"),

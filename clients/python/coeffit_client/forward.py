@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coeffit_client.dataset.bind import bind_points
-from coeffit_client.dataset.sheet import Sheet
+from coeffit_client.dataset.sheet import Sheet, setting_columns
 from coeffit_client.errors import InputError
 from coeffit_client.frames import Columns, stacked
 from coeffit_client.model.load import load_model
 from coeffit_client.model.overrides import override_model
+from coeffit_client.model.resolve import resolve
 from coeffit_client.model.schema import Model
+from coeffit_client.model.wording import suggestion
 from coeffit_client.prepare import Data, Keywords, ModelSource, checked_options, read_tables
 from coeffit_client.report.folder import load_result
 from coeffit_client.requests import Options, SimulateRequest
@@ -30,14 +32,24 @@ Grid = Mapping[str, ArrayLike]
 TIMES_PREDICTED = 201
 
 
-def _grid_table(grid: Grid) -> Table:
+def evenly(first: float, last: float, count: int) -> list[float]:
+    """Rounded to fifteen digits, so that a tenth of the way from 0 to 3 is written as 0.3."""
+    check_size("grid", count, 1)
+    return [float(f"{value:.15g}") for value in np.linspace(first, last, count)]
+
+
+def _grid_table(model: Model, grid: Grid, name: str) -> Table:
+    known = [model.time.name, *sorted(filter(None, setting_columns(resolve(model)) - {model.time.name}))]
+    for axis in grid:
+        if axis not in known:
+            raise InputError.at("grid", f"the model reads no coordinate or column `{axis}`. {suggestion(axis, known)}")
     try:
         axes = [np.ravel(np.asarray(values, dtype=np.float64)) for values in grid.values()]
     except (TypeError, ValueError) as error:
         raise InputError.at("grid", f"give each name a number or a list of numbers ({error})") from None
     check_size("grid", math.prod(map(len, axes)), len(axes))
     mesh = np.meshgrid(*axes, indexing="ij")
-    return read_table({name: values.ravel() for name, values in zip(grid, mesh, strict=True)}, name="grid")
+    return read_table({axis: values.ravel() for axis, values in zip(grid, mesh, strict=True)}, name=name)
 
 
 def simulate_request(
@@ -63,32 +75,27 @@ def simulate_request(
     if points is not None and not grid:
         tables = read_tables(points, loaded.read)
     elif points is None and grid:
-        tables = (_grid_table(grid),)
+        tables = (_grid_table(loaded, grid, "grid"),)
     else:
         raise InputError.at("points", "give either a table of points or a grid, such as --grid t=0:10:101")
     return SimulateRequest(loaded, tables, parameters, fit, noise, checked)
 
 
-def _from_fitted_start(model: Model, fit: Result) -> Model:
-    """The initial values hold where the fit began, and not at the first time that is asked for now."""
-    time = model.time.name
-    starts = {float(one.grid[time].min()) for one in fit.trajectories if time in one.grid}
-    if model.time.start is not None or not starts:
-        return model
-    if len(starts) > 1:
-        raise InputError.at(
-            "time.start", "the fitted experiments began at different times; say when this one does, with --start"
-        )
-    return override_model(model, start=starts.pop())
-
-
-def _fitted_grid(model: Model, fit: Result, until: float | None) -> dict[str, ArrayLike]:
-    time, fitted = model.time.name, fit.trajectories[0].grid
-    grid: dict[str, ArrayLike] = {name: np.unique(values) for name, values in fitted.items()}
-    if model.time.start is not None and time in grid:
-        end = max(float(one.grid[time].max()) for one in fit.trajectories) if until is None else until
-        grid[time] = np.linspace(model.time.start, end, TIMES_PREDICTED)
-    return grid
+def _fitted_grids(model: Model, fit: Result, grid: Grid, until: float | None) -> list[Table]:
+    """The fit's own grid, but for the axes in `grid`. Experiments with estimates of their own each get one."""
+    time, tables = model.time.name, []
+    is_shared = not any("[" in name for name in fit.estimates)
+    for trajectory in fit.trajectories[: 1 if is_shared else None]:
+        axes: dict[str, ArrayLike] = {name: np.unique(values) for name, values in trajectory.grid.items()}
+        if time in axes:
+            start = float(trajectory.grid[time].min()) if model.time.start is None else model.time.start
+            end = float(trajectory.grid[time].max()) if until is None else until
+            if not start < end < math.inf:
+                raise InputError.at("until", f"is {end:g}; give a time after the start, {start:g}")
+            axes[time] = evenly(start, end, TIMES_PREDICTED)
+        # An experiment takes its name from its table's stem.
+        tables.append(_grid_table(model, axes | dict(grid), "grid" if is_shared else f"{trajectory.experiment}.grid"))
+    return tables
 
 
 def predict_request(
@@ -107,15 +114,25 @@ def predict_request(
     if result.verdict == "failed" or not result.trajectories:
         raise InputError.at("fit", "its verdict is `failed`, so nothing can be predicted from it; fit again first")
     changed = override_model(result.provenance.model if model is None else load_model(model), initial=initial or {})
-    changed = _from_fitted_start(changed, result)
-    time, axes = changed.time.name, dict(grid or {})
-    if changed.time.column in axes:
-        axes[time] = axes.pop(changed.time.column)
+    time = changed.time.name
+    axes = {time if name == changed.time.column else name: axis for name, axis in (grid or {}).items()}
     if until is not None and (points is not None or time in axes):
         raise InputError.at("until", "is not needed where the times are given; leave one of them out")
+    # The initial values hold where the fit began, and not at the first time that is asked for now.
+    starts = {one.experiment: float(one.grid[time].min()) for one in result.trajectories if time in one.grid}
+    if changed.time.start is None and len(set(starts.values())) == 1:
+        changed = override_model(changed, start=min(starts.values()))
     if points is None:
-        axes = _fitted_grid(changed, result, until) | axes
-    return simulate_request(changed, points, grid=axes, values=values, fit=result, **options)
+        points, axes = _fitted_grids(changed, result, axes, until), {}
+    request = simulate_request(changed, points, grid=axes, values=values, fit=result, **options)
+    if changed.time.start is None and starts:
+        for experiment in bind_points(request.model, request.tables).experiments:
+            if starts.get(experiment.name) != experiment.start:
+                message = (
+                    f"the fitted experiments began at different times; say when {experiment.name} does with --start"
+                )
+                raise InputError.at("time.start", message)
+    return request
 
 
 def trial_frame(request: SimulateRequest, simulation: Simulation) -> "DataFrame":

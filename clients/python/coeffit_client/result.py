@@ -67,12 +67,11 @@ class Band(Record):
     upper: Array
     seed_spread: Array
 
-    def columns(self, name: str) -> Columns:
+    def columns(self, name: str, *, bands: bool = True, seeds: bool = True) -> Columns:
         return [
             (name, self.estimate),
-            (f"{name}_low", self.lower),
-            (f"{name}_high", self.upper),
-            (f"{name}_seed_spread", self.seed_spread),
+            *([(f"{name}_low", self.lower), (f"{name}_high", self.upper)] if bands else []),
+            *([(f"{name}_seed_spread", self.seed_spread)] if seeds else []),
         ]
 
 
@@ -101,8 +100,8 @@ class Trajectory(Record):
                 curves[f"{name}_observed"] = band
         return curves
 
-    def columns(self) -> Columns:
-        curves = (column for name, band in self.curves.items() for column in band.columns(name))
+    def columns(self, *, bands: bool = True, seeds: bool = True) -> Columns:
+        curves = (one for name, band in self.curves.items() for one in band.columns(name, bands=bands, seeds=seeds))
         return [*self.grid.items(), *curves, ("experiment", self.experiment)]
 
 
@@ -261,9 +260,9 @@ class Simulation(Record):
     device: str
     seconds: float
 
-    def trajectories_frame(self) -> "DataFrame":
-        """A row for each point of each experiment: every curve with its band."""
-        return stacked(trajectory.columns() for trajectory in self.trajectories)
+    def trajectories_frame(self, *, bands: bool = True) -> "DataFrame":
+        """A row for each point of each experiment."""
+        return stacked(trajectory.columns(bands=bands, seeds=False) for trajectory in self.trajectories)
 
     def _repr_html_(self) -> str:
         from coeffit_client.report import display

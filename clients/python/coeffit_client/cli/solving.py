@@ -42,18 +42,14 @@ class Outputs:
 
 
 def _axis(text: str) -> "ArrayLike":
-    import numpy as np
-
-    from coeffit_client.tables.table import check_size
+    from coeffit_client.forward import evenly
 
     if ":" not in text:
         return [number(value) for value in text.split(",")]
     first, last, count = text.split(":")
     if int(count) < 2:
         raise ValueError(text)
-    check_size("--grid", int(count), 1)
-    # Fifteen digits, so that a tenth of the way from 0 to 3 is written as 0.3.
-    return [float(f"{value:.15g}") for value in np.linspace(number(first), number(last), int(count))]
+    return evenly(number(first), number(last), int(count))
 
 
 def _grid(axes: Axes) -> "dict[str, ArrayLike]":
@@ -72,7 +68,10 @@ def _solve(request: "SimulateRequest", outputs: Outputs, place: Place) -> NoRetu
     if outputs.as_json:
         emit(simulation.model_dump_json())
     if simulation.verdict != "failed":
-        frame = simulation.trajectories_frame() if request.noise is None else trial_frame(request, simulation)
+        if request.noise is None:
+            frame = simulation.trajectories_frame(bands=request.fit is not None)
+        else:
+            frame = trial_frame(request, simulation)
         if outputs.out:
             write_csv(outputs.out, frame)
         elif not outputs.as_json:

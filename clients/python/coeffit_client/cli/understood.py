@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from rich.console import Group, RenderableType
 
-from coeffit_client.dataset.dataset import Dataset, Experiment, Floats
+from coeffit_client.dataset.dataset import Dataset, Experiment
 from coeffit_client.model.schema import FromColumn, FromData, Parameter, UnknownField
 from coeffit_client.model.system import Change, Equation, NoiseModel, System
 from coeffit_client.model.tree import Symbol
@@ -14,7 +14,7 @@ from coeffit_client.model.wording import counted, listed
 from coeffit_client.report.rounding import brief
 from coeffit_client.report.terminal import labelled, table, text
 from coeffit_client.report.traces import place
-from coeffit_client.tables.table import Column, Table
+from coeffit_client.tables.table import Column, Floats, Table
 
 MOST_SHOWN = 30
 """Columns of a file, or experiments."""

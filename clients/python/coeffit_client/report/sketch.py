@@ -6,8 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from coeffit_client.report.traces import Floats, traces
+from coeffit_client.report.traces import traces
 from coeffit_client.result import Result
+from coeffit_client.tables.table import Floats
 
 WIDTH, HEIGHT = 480, 120
 """In the units of the paths, three to a pixel."""

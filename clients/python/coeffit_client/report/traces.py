@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from coeffit_client.report.rounding import brief
 from coeffit_client.result import Band, Residuals, Result
+from coeffit_client.tables.table import Floats
 
-Floats = NDArray[np.float64]
 LEAST_PER_TRACE = 5
 """With fewer readings to a sensor or a snapshot, on average, they count as scattered."""
 

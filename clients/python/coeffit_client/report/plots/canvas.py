@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 
 from coeffit_client.report.rounding import brief
-from coeffit_client.report.traces import Floats
 from coeffit_client.result import Band
+from coeffit_client.tables.table import Floats
 
 Item = TypeVar("Item")
 

@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from coeffit_client.report.plots.canvas import ALERT, FAINT, FIT, INK, draw_band, label, legend_from, sheet, spread_out
-from coeffit_client.report.traces import Floats, Trace, lines_of, traces
+from coeffit_client.report.traces import Trace, lines_of, traces
 from coeffit_client.result import Band, Result, Trajectory
+from coeffit_client.tables.table import Floats
 
 MOST_DOTS = 20_000
 """On one sheet. More only darken it."""

@@ -10,8 +10,9 @@ from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure, SubFigure
 
 from coeffit_client.report.plots.canvas import ALERT, FAINT, INK, draw_band, label, sheet
-from coeffit_client.report.traces import Floats, place
+from coeffit_client.report.traces import place
 from coeffit_client.result import FieldEstimate, Result, Trajectory
+from coeffit_client.tables.table import Floats
 
 SNAPSHOTS = 4
 MOST_SENSORS = 200
