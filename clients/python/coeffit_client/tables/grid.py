@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from coeffit_client.tables.cells import Kinds, kinds_of
 from coeffit_client.tables.table import Rows, check_size, quote
 
-Cells = np.ndarray[Any, StringDType]
+Cells = NDArray[Any]
+"""An array of NumPy's variable-width strings."""
 Batch = tuple[Sequence[int], Sequence[Sequence[str]]]
 """Rows of cells, after the line that each begins on."""
 

@@ -176,11 +176,14 @@ def _is_footer(roles: Roles, row: int, above: int) -> bool:
 
 def _is_rival(roles: Roles, block: Block, largest: Block) -> bool:
     """Whether a block could as well be the table that is meant, or another run of it."""
-    if _same_names(roles, block.header, largest.header) or _same_key(roles, block.header, largest.header):
+    if _same_names(roles, block.header, largest.header) or (
+        block.size and _same_key(roles, block.header, largest.header)
+    ):
         return True
     # A side table stands apart. Without a gap, the row between the two may be a remark in a single table.
-    upper, lower = (block, largest) if block.first < largest.first else (largest, block)
-    if block.size and upper.header is not None and lower.header == upper.last + 1:
+    if block.first > largest.first and block.header == largest.last + 1:
+        return True
+    if block.size > 1 and block.header is not None and largest.header == block.last + 1:
         return True
     if block.header is None and block.first > largest.first:
         return block.size > 1
