@@ -41,7 +41,7 @@ def spring(seed=0, **options):
 
 def slow_fit(**options):
     """It runs for longer than any test waits."""
-    return fit_request(SPRING, spring_data(), network="mlp", seeds=64, **options)
+    return spring(network="mlp", seeds=16, **options)
 
 
 def until(condition, seconds=120):
@@ -147,4 +147,4 @@ class Cluster:
         if process and process.poll() is None:
             return process
         command = [BIN / "dask", *arguments, *self._LOOPBACK]
-        return _spawn(command, self._folder / "dask.log", PYTHONPATH=str(Path(__file__).parent))
+        return _spawn(command, self._folder / "dask.log", PYTHONPATH=os.pathsep.join(sys.path))

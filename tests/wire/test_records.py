@@ -135,7 +135,7 @@ def test_a_template_comes_back_equal(name):
     [
         ({"parameters": [{"name": "k"}, {"name": "k"}]}, "parameters.k: is given twice"),
         ({"geometry": 9}, "geometry: 9 is not a Geometry"),
-        ({"boundary": [{"at": [{"name": "x", "value": 0}], "at_all": True}]}, "boundary.0: has both at and at_all"),
+        ({"boundary": [{"at": [{"name": "x", "value": 0}], "at_all": True}]}, r"boundary\[1\]: has both at and at_all"),
     ],
 )
 def test_what_only_a_message_can_get_wrong_is_refused_by_place(fields, complaint):

@@ -84,7 +84,8 @@ def _shape(message: Message) -> Shape:
 
 
 def _path(*keys: object) -> str:
-    return ".".join(str(key) for key in keys if key != "")
+    """As in the messages about a model file: `boundary[1].at`."""
+    return "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
 
 
 def plain(message: Message, where: str = "", skip: int = 0) -> Any:

@@ -8,7 +8,6 @@ import asyncio
 import logging
 import os
 import uuid
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,8 +21,10 @@ from coeffit_client.errors import CancelledError
 
 # Dask's own cancel does not stop a running task, so the server visits it this often, with a flag.
 VISIT_SECONDS = 0.25
-# How long the scheduler or a worker may take to answer.
+# For a connection or a visit, either of which is simply tried again.
 ANSWER_SECONDS = 3.0
+# A scheduler that is silent for this long is given up, and the running fits with it.
+SILENCE_SECONDS = 30.0
 ROLL_CALL_SECONDS = 1.0
 
 
@@ -105,12 +106,14 @@ class DaskSlot:
         return outcome
 
     async def _visit(self, key: str, call: Call[Any]) -> None:
-        with suppress(OSError):  # The check below tells a slow worker from a dead one.
+        try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 answers = await self.client.run(visit, key, call.is_cancelled(), workers=[self.seat.address])
+        except Exception:  # What Dask raises depends on what has died, if anything: the worker may only be slow.
+            await self._check_presence()
+        else:
             if progress := answers[self.seat.address]:
                 call.on_progress(progress)
-        await self._check_presence()
 
     async def _check_presence(self) -> None:
         if self.seat.address not in await _workers_of(self.client):
@@ -121,7 +124,7 @@ async def _workers_of(client: distributed.Client) -> dict[str, dict[str, Any]]:
     if client.status != "running" or client.scheduler is None:
         raise NoWorkerError("the connection to the scheduler is closed")
     try:
-        async with asyncio.timeout(ANSWER_SECONDS):
+        async with asyncio.timeout(SILENCE_SECONDS):
             workers: dict[str, dict[str, Any]] = (await client.scheduler.identity(n_workers=-1))["workers"]
     except OSError as error:
         raise NoWorkerError(f"the scheduler does not answer: {error!r}") from None
