@@ -32,7 +32,8 @@ ROWS = "0,1.5\n1,2.5\n2,3.5\n3,4.5\n"
         ('t,u,note\n0,1.5,"two\nlines"\n1,2.5,5" pipe\n2,3.5,ok, fine\n3,4.5,\n', [2, 4, 5, 6]),
         ("t\t\tu\n0\t\t1.5\n1.00000000\t2.5\n2\t\t3.5\n3\t\t4.5\n", [2, 3, 4, 5]),
         (
-            "Data: 1 response\n  3 steps\nModel: 2 terms\n  3 steps\n b1 = 500 250\n\nData:  u  t\n 1.5E0  0\n 2.5E0  1\n 3.5E0  2\n 4.5E0  3\n",
+            "Data: 1 response\n  3 steps\nModel: 2 terms\n  3 steps\n b1 = 500 250\n\n"
+            "Data:  u  t\n 1.5E0  0\n 2.5E0  1\n 3.5E0  2\n 4.5E0  3\n",
             [8, 9, 10, 11],
         ),
         (

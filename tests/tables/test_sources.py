@@ -43,6 +43,12 @@ def test_a_file_is_named_after_its_path(tmp_path):
     assert read_table(table) is table
 
 
+def test_a_file_name_in_another_encoding_becomes_text(tmp_path):
+    path = tmp_path / "caf\udce9.csv"
+    path.write_text("t,u\n0,1\n")
+    assert read_table(path).name == "caf?.csv"
+
+
 def test_paths_that_cannot_be_read(tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
         file.truncate(MAX_FILE_BYTES + 1)

@@ -11,7 +11,7 @@ from itertools import islice
 
 from coeffit_client.errors import InputError
 from coeffit_client.tables.aligned import split_aligned, words_of
-from coeffit_client.tables.cells import Kind, count_values, kinds_of, shape_of
+from coeffit_client.tables.cells import Kind, count_values, kinds_of, shapes_of
 from coeffit_client.tables.grid import ROWS_PER_BATCH, Batch, Grid, in_batches, pack
 from coeffit_client.tables.table import MAX_COLUMNS, check_size, quote
 
@@ -54,7 +54,7 @@ def _choose_delimiter(lines: Sequence[str]) -> str:
     Commas and spaces do, so the one that yields more values wins.
     """
     written = list(filter(None, lines))
-    sample = [shape_of(line[:SAMPLED_CHARACTERS]) for line in written[:: len(written) // LINES_SAMPLED + 1]]
+    sample = shapes_of([line[:SAMPLED_CHARACTERS] for line in written[:: len(written) // LINES_SAMPLED + 1]])
     signs = [sign for sign in DELIMITERS if any(sign in line for line in sample)]
     if signs in ([","], [";"]):
         return signs[0]

@@ -14,7 +14,7 @@ from coeffit_client.errors import InputError
 from coeffit_client.model.schema import Read
 from coeffit_client.tables.cells import Kind, Kinds, kinds_of, spell, spell_duration
 from coeffit_client.tables.grid import Cells
-from coeffit_client.tables.table import Column, Table, check_size, quote, unnamed
+from coeffit_client.tables.table import Column, Table, check_size, encodable, quote, unnamed
 from coeffit_client.tables.values import is_marked, make_columns, marked_note
 
 # Beyond this, neighbouring integers share one float, so they keep their spelling in case they are labels.
@@ -75,7 +75,7 @@ def _mapping_columns(arrays: Mapping[str, ArrayLike], name: str) -> list[tuple[s
 
 def _label(label: object, index: int) -> str:
     parts = label if isinstance(label, tuple) else (label,)
-    return " ".join(" ".join(map(str, parts)).split()) or unnamed(index)
+    return encodable(" ".join(" ".join(map(str, parts)).split())) or unnamed(index)
 
 
 def _holds_floats(values: "pd.Series[Any]") -> bool:
@@ -109,4 +109,4 @@ def _text_of(value: object) -> str:
         return f"({value.real}{value.imag:+}j)"
     if isinstance(value, timedelta):
         return spell_duration(pd.Timedelta(value).value)
-    return str(value).strip().encode(errors="replace").decode()
+    return encodable(str(value).strip())

@@ -13,7 +13,7 @@ from coeffit_client.errors import InputError
 from coeffit_client.model.schema import Read
 from coeffit_client.tables.delimited import DELIMITERS, split_text
 from coeffit_client.tables.extract import extract_table
-from coeffit_client.tables.table import Table
+from coeffit_client.tables.table import Table, encodable
 from coeffit_client.tables.text import decode, read_bytes
 from coeffit_client.tables.workbook import read_workbook
 
@@ -37,7 +37,7 @@ def read_table(source: TableSource, read: Read = _UNAIDED, name: str | None = No
     if isinstance(source, Table):
         return replace(source, name=name) if name else source
     if isinstance(source, str | PathLike):
-        return read_content(read_bytes(source, MAX_FILE_BYTES), read, name or Path(source).name)
+        return read_content(read_bytes(source, MAX_FILE_BYTES), read, encodable(name or Path(source).name))
     # pandas takes a third of a second to import, which reading a file does not need.
     from coeffit_client.tables.frames import read_frame
 

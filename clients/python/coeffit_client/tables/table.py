@@ -41,6 +41,11 @@ def unnamed(index: int) -> str:
     return f"column {index + 1}"
 
 
+def encodable(text: str) -> str:
+    """Text that can be stored and sent: a name that the file system holds in another encoding cannot."""
+    return text.encode(errors="replace").decode()
+
+
 def quote(text: str) -> str:
     """A piece of a file as messages show it: short, and with no control characters."""
     return repr(text if len(text) <= QUOTED_CHARACTERS else text[:QUOTED_CHARACTERS] + "…")
