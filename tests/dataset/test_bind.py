@@ -190,6 +190,7 @@ def test_every_row_is_a_point_of_a_forward_solve():
         (DECAY | {"noise": {"limit": 9}}, {}, "every reading is below"),
         (DECAY | {"noise": {"sd": {"column": "s"}}}, {"s": [1, 1, 0, 1]}, "column s: found 0"),
         (DECAY | {"constants": {"w": {"column": "W"}}}, {"W": [1, 1, 2, 2]}, "column W: found 2, but the constant"),
+        (DRIVEN, {"Q": [0, 1e308, -1e308, 0]}, "column Q: found 1e.308, which is too large"),
         (DRIVEN, {"Q": [NAN] * 4}, "no value"),
         (DRIVEN | {"time": {"start": -5}}, {"Q": T}, "logs it from 0 to 3"),
         (DRIVEN | {"inputs": {"Q": {"between": "linear"}}}, {"t": [0, 1, 1, 2], "Q": [0, 0, 5, 5]}, "same time"),

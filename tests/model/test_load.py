@@ -159,6 +159,11 @@ def test_other_files_are_not_models(text):
     assert "not a model" in refusal(text)
 
 
+@pytest.mark.parametrize("text", ["%YAML 1.3\n---\na: 1", r'a: "\U99999999"', r'"\ud800": 1', "a: \x00"])
+def test_unreadable_directives_escapes_and_characters(text):
+    assert refusal(text).startswith("m.yaml: this is not valid YAML")
+
+
 def test_a_missing_model_offers_the_nearest_template(tmp_path):
     with pytest.raises(InputError, match="`cooling`"):
         load_model("coolng")

@@ -12,6 +12,8 @@ from coeffit_client.tables.table import Column, Floats, Rows, Table
 
 # A note gives the first few lines that it is about.
 LINES_SHOWN = 5
+# Beyond this, a sum of squares overflows.
+LARGEST = 1e150
 
 
 class Sheet:
@@ -95,7 +97,7 @@ class Sheet:
             self.note(f"left out {counted(len(rows), 'row')} {reason} (line{'s' * (len(rows) > 1)} {lines})")
 
     def _finite(self, values: Floats, column: Column, rows: Rows) -> Floats:
-        self.refuse(np.isinf(values), column, rows, "where a finite number is needed. Correct or empty the cell.")
+        self.refuse(np.abs(values) > LARGEST, column, rows, "which is too large to fit. Correct or empty the cell.")
         return values
 
 

@@ -44,7 +44,18 @@ def read_document(text: str, name: str) -> Document:
         message = f"this is not valid YAML: {error.problem}{opened}. {remedy}"
         raise InputError.at(f"{name}, line {mark.line + 1}", message) from None
     except YAMLError as error:
-        raise InputError.at(name, f"this is not a YAML text file: {str(error).splitlines()[0]}.") from None
+        raise InputError.at(name, f"this is not valid YAML: {str(error).splitlines()[0]}.") from None
+
+
+def _parsed(text: str) -> Iterator[Any]:
+    try:
+        for event in YAML(typ="safe", pure=True).parse(text):
+            # An escape can name half of a character, which no message could then show.
+            getattr(event, "value", "").encode()
+            yield event
+    except (AssertionError, OverflowError, ValueError):
+        # ruamel.yaml has no error of its own for these.
+        raise YAMLError("it has a %YAML line or a backslash escape that cannot be read") from None
 
 
 class _Reader:
@@ -54,7 +65,7 @@ class _Reader:
         self.lines: dict[str, int] = {}
         self._text = text
         self._name = name
-        self._events: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
+        self._events = _parsed(text)
         self._anchors: dict[str, tuple[Any, int]] = {}
         """Each anchor's value, and how many values that holds."""
         self._count = 0

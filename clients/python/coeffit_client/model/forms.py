@@ -41,7 +41,7 @@ class Section(BaseModel):
         value = cls.written_out({} if value is None else value)
         if not isinstance(value, Mapping):
             raise ValueError(f"found {_shown(value)}, where keys are needed: {{{', '.join(cls.model_fields)}}}.")
-        for key in map(str, value):
+        for key in (str(key).encode(errors="replace").decode() for key in value):
             if key not in cls.model_fields:
                 remedy = "Put a space after the colon." if ":" in key else suggestion(key, cls.model_fields)
                 raise PydanticCustomError("unknown_key", "unknown key. {remedy}", {"key": key, "remedy": remedy})
