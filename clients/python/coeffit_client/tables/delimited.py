@@ -16,7 +16,8 @@ from coeffit_client.tables.grid import ROWS_PER_BATCH, Batch, Grid, in_batches, 
 from coeffit_client.tables.table import MAX_COLUMNS, check_size, quote
 
 DELIMITERS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
-# Lines are sampled evenly, so that the table outweighs what stands around it.
+# Lines are sampled evenly, so that the table outweighs what stands around it. The stride is odd, or it could
+# fall only on remarks that alternate with the rows.
 LINES_SAMPLED = 60
 SAMPLED_CHARACTERS = 400
 
@@ -54,7 +55,7 @@ def _choose_delimiter(lines: Sequence[str]) -> str:
     Commas and spaces do, so the one that yields more values wins.
     """
     written = list(filter(None, lines))
-    sample = shapes_of([line[:SAMPLED_CHARACTERS] for line in written[:: len(written) // LINES_SAMPLED + 1]])
+    sample = shapes_of([line[:SAMPLED_CHARACTERS] for line in written[:: len(written) // LINES_SAMPLED | 1]])
     signs = [sign for sign in DELIMITERS if any(sign in line for line in sample)]
     if signs in ([","], [";"]):
         return signs[0]

@@ -1,6 +1,7 @@
 """A column of timestamps or clock times as seconds since each experiment began."""
 
 import re
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -29,7 +30,9 @@ def elapsed_seconds(table: Table, column: Column, time: Time, experiments: list[
     if not len(rows):
         return seconds, "as empty"
     spelling = time.format if time.format and "%" in time.format else None
-    for row in rows[kinds[rows] != Kind.STAMP][: spelling is None].tolist():
+    others = rows[kinds[rows] != Kind.STAMP]
+    if len(others) and spelling is None:
+        row = others[0]
         raise InputError.at(
             place(table, column, row),
             f"{quote(texts[row])} is not a time like the others; correct it, or give time.format",
@@ -53,35 +56,59 @@ def _read_cells(
 ) -> tuple[Ticks, Scale, str]:
     """Read the cells, together with the next column where a logger writes the date and the time apart."""
     where = _placer(table, column, rows)
-    is_clock = bool(CLOCK_PARTS.fullmatch(cells[0]))
-    partner = None if time.format == "duration" else _partner(table, column, rows, _DATE if is_clock else CLOCK_PARTS)
-    if partner and (is_clock or (_DATE.fullmatch(cells[0]) and len(set(cells)) < len(cells))):
-        others = [partner.texts[row] for row in rows.tolist()]
-        dates, clocks = (others, cells) if is_clock else (cells, others)
-        of_day = parse_clocks(clocks, None if spelling and _DATE_CODES.search(spelling) else spelling, where, True)
-        # Times that rise from zero are a stopwatch's, whatever the date beside them.
-        stopwatch = of_day.max() >= DAY or (of_day[0] == 0 and (np.diff(of_day) >= 0).all())
-        if not (is_clock and (stopwatch or len(set(dates)) == 1)):
-            date_spelling = (
-                spelling.split(" %H")[0].split(" %I")[0] if spelling and _DATE_CODES.search(spelling) else None
-            )
-            days, _, how = parse_stamps(dates, date_spelling, _placer(table, partner if is_clock else column, rows))
-            return days + of_day, "local", f"together with {quote(partner.name)}, {how}"
-    if is_clock:
-        ticks = parse_clocks(cells, spelling, where, of_day=partner is not None and bool(cells[0].strip("0:")))
-        return ticks, "steady" if time.format == "duration" else "of day", "as h:mm:ss"
+    if CLOCK_PARTS.fullmatch(cells[0]):
+        if time.format == "duration":
+            return parse_clocks(cells, None, where), "steady", "as durations"
+        dates = _neighbour(table, column, rows, _DATE)
+        clocks = parse_clocks(cells, spelling, where, of_day=dates is not None)
+        if dates and _goes_with_dates(clocks, [dates.texts[row] for row in rows.tolist()]):
+            days, how = _read_days(table, dates, rows, spelling)
+            return days + clocks, "local", f"with the dates in {quote(dates.name)}, {how}"
+        if dates and clocks[0] == 0:
+            # A stopwatch's 0:30 is in doubt again.
+            clocks = parse_clocks(cells, spelling, where)
+        return clocks, "of day", "as h:mm:ss"
+    # Dates that repeat cannot be the whole time.
+    repeated_dates = all(map(_DATE.fullmatch, cells)) and len(set(cells)) < len(cells)
+    if repeated_dates and (times := _neighbour(table, column, rows, CLOCK_PARTS)):
+        days, how = _read_days(table, column, rows, spelling)
+        clocks = parse_clocks([times.texts[row] for row in rows.tolist()], None, _placer(table, times, rows), True)
+        return days + clocks, "local", f"with the times in {quote(times.name)}, {how}"
     ticks, zoned, how = parse_stamps(cells, spelling, where)
-    dated = spelling is None or _DATE_CODES.search(spelling) or _DATE.match(cells[0])
-    return ticks if dated else ticks % DAY, "steady" if zoned else "local" if dated else "of day", how
+    if spelling and not _DATE_CODES.search(spelling) and not _DATE.match(cells[0]):
+        return ticks % DAY, "of day", how
+    return ticks, "steady" if zoned else "local", how
 
 
-def _partner(table: Table, column: Column, rows: Rows, pattern: re.Pattern[str]) -> Column | None:
-    """The neighbouring column whose cells in these rows are all spelled by the pattern."""
+def _neighbour(table: Table, column: Column, rows: Rows, pattern: re.Pattern[str]) -> Column | None:
+    """The neighbouring column that fills these rows, in a spelling that the pattern matches."""
     at = table.columns.index(column)
     for other in table.columns[max(at - 1, 0) : at + 2]:
-        if other is not column and other.texts and all(pattern.fullmatch(other.texts[row]) for row in rows.tolist()):
-            return other
+        if other is not column and other.texts and pattern.fullmatch(other.texts[rows[0]]):
+            unlike = [row for row in rows.tolist() if not pattern.fullmatch(other.texts[row])]
+            for row in unlike:
+                if other.texts[row] and kinds_of([other.texts[row]])[0] != Kind.STAMP:
+                    message = (
+                        f"{quote(other.texts[row])} is unlike the cells above it, and is part of the time; correct it"
+                    )
+                    raise InputError.at(place(table, other, row), message)
+            return None if unlike else other
     return None
+
+
+def _goes_with_dates(clocks: Ticks, dates: list[str]) -> bool:
+    """Whether these are times of day on these dates: not a stopwatch's, nor all under the date of the start."""
+    steps = np.diff(clocks)
+    new_day = np.array([date != following for date, following in pairwise(dates)], dtype=np.bool_)
+    stopwatch = clocks.max() >= DAY or (clocks[0] == 0 and (steps >= 0).all() and (steps[new_day] > 0).all())
+    return not stopwatch and bool(new_day.any() or (steps > -DAY // 2).all())
+
+
+def _read_days(table: Table, dates: Column, rows: Rows, spelling: str | None) -> tuple[Ticks, str]:
+    """Dates alone, under a format that may go on to describe the time."""
+    date_part = re.split(" ?%[HI]", spelling)[0] if spelling and _DATE_CODES.search(spelling) else None
+    days, _, how = parse_stamps([dates.texts[row] for row in rows.tolist()], date_part, _placer(table, dates, rows))
+    return days, how
 
 
 def _steady(ticks: Ticks, scale: Scale, time: Time, where: Place) -> Ticks:
