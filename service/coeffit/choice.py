@@ -7,11 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from coeffit.networks.collocation.start import start_fit, start_forward
+from coeffit.networks.mlp.network import MlpNetwork
 from coeffit.networks.network import Start
+from coeffit.networks.patches.network import PatchNetwork
 from coeffit.networks.windows.march import march
 from coeffit.networks.windows.start import start as start_windows
 from coeffit.problem.problem import Problem
 from coeffit.solve.forward import without_data
+from coeffit.solve.horizon import solve_over_time
 from coeffit.solve.levenberg import Goal, minimise
 from coeffit.solve.population import Population
 from coeffit.solve.watch import Watch
@@ -27,7 +31,15 @@ GPU_READINGS = 20_000
 
 
 def choose_network(dataset: Dataset, options: Options) -> Kind:
-    return "windows" if options.network == "auto" else options.network
+    """Patches are exact and quick wherever they apply, which is up to one space dimension."""
+    dimensions = len(dataset.system.model.space)
+    if options.network == "windows" and dimensions > 1:
+        raise InputError.at(
+            "network", f"`windows` takes one space dimension, and this has {dimensions}. Use mlp or auto."
+        )
+    if options.network == "mlp" and any(run.events for run in dataset.experiments):
+        raise InputError.at("network", "`mlp` is smooth, so it cannot jump at events. Use windows or auto.")
+    return "mlp" if options.network == "mlp" or dimensions > 1 else "windows"
 
 
 def choose_device(options: Options, kind: Kind, readings: int) -> torch.device:
@@ -41,6 +53,10 @@ def start_network(
     kind: Kind, problems: Sequence[Problem], generators: Sequence[Sequence[np.random.Generator]], is_bold: bool
 ) -> Start:
     """Only ODEs under `windows` come more than one at a time."""
+    if kind == "mlp":
+        return start_fit(MlpNetwork, problems[0], generators[0])
+    if problems[0].system.model.space:
+        return start_fit(PatchNetwork, problems[0], generators[0])
     return start_windows(problems, generators, is_bold)
 
 
@@ -48,6 +64,10 @@ def solve_forward(
     kind: Kind, problem: Problem, unknowns: Tensor, random: np.random.Generator, watch: Watch
 ) -> Population:
     """One member that solves the equations for `unknowns`, (1, unknowns). Raises GaveUpError if it cannot."""
+    if kind == "mlp":
+        return solve_over_time(start_forward(MlpNetwork, problem, unknowns, random), watch)
+    if problem.system.model.space:
+        return solve_over_time(start_forward(PatchNetwork, problem, unknowns, random), watch)
     population = without_data(problem, march(problem, unknowns, random, watch))
     minimise(population, Goal(steps=4), watch)
     return population

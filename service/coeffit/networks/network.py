@@ -75,6 +75,8 @@ class Schedule(NamedTuple):
     steps_per_stage: int
     is_exact: bool
     """Whether the physics rows can be brought to zero. If not, λ stops rising when they stop falling."""
+    is_stiff: bool = False
+    """Whether a step in the unknowns changes the Jacobian too much for its factors to correct that step."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class Stage:
     """(members,): λ."""
     tolerance: Tensor
     """(members,): the error that can be ignored in a state, as a share of its scale."""
+    lacks_capacity: bool = False
+    """Whether a network that cannot be exact has stopped learning with its residuals still too large."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from coeffit.networks.network import Rows, Stage
 from coeffit.problem.batched import Batched
+from coeffit.solve.capacity import advise
 from coeffit.solve.levenberg import Goal, minimise
 from coeffit.solve.population import Population
 from coeffit.solve.watch import Watch
@@ -22,11 +23,15 @@ COARSE_TOLERANCE, FINE_TOLERANCE = 1.0, 0.05
 MOST_STIFFNESS = 1e19
 # The physics penalty is, to first order, what the deviance has yet to rise as λ grows without limit. Under SETTLED the
 # estimates are within a fraction of a standard error of that limit, and λ can leap; under NEAR it can stride.
-NEAR_PENALTY, SETTLED_PENALTY = 3.0, 0.1
+NEAR_PENALTY, SETTLED_PENALTY, LEAP = 3.0, 0.1, 1e6
 # The ridge is this share of the physics penalty. It stops flat directions from running off, and fades as λ grows.
 RIDGE = 0.01
 # A member this far behind one that has finished, in log-likelihood, is given up.
 HOPELESS = 25.0
+# A member that crawls is given this many stages if it is no better than one that has finished, and this many if it is.
+PATIENCE = (3, 10)
+# A leap is only to remove what is left of the penalty: this damping keeps it from wandering along flat directions.
+LEAP_DAMPING = 10.0
 
 
 @dataclass
@@ -44,6 +49,8 @@ class Record(Batched):
     """(members, unknowns): the change over the last stage, which a network that cannot be exact adds to error bars."""
     is_fine: Tensor
     """Whether λ has reached FINE_WEIGHT, or its end."""
+    stalls: Tensor
+    """How many stages, at a fine weight, have used all their steps."""
     is_converged: Tensor
 
 
@@ -80,16 +87,19 @@ def walk(
     """
     blank = torch.full_like(population.damping, math.inf)
     never = torch.zeros_like(blank, dtype=torch.bool)
-    record = Record(-blank, never, blank, blank, torch.zeros_like(population.anchor), never, never)
+    record = Record(-blank, never, blank, blank, torch.zeros_like(population.anchor), never, never.long(), never)
     best = blank.new_full((int(population.fit.max()) + 1,), -math.inf) if to_beat is None else to_beat
     finished = []
     if last_weight is not None:
         population.physics_weight = population.physics_weight.clamp(max=last_weight)
     for stages in range(1, MOST_STAGES + 1):
-        is_lost = _run_stage(population, record, watch, last_weight, tightening)
+        is_lost, is_stationary = _run_stage(population, record, watch, last_weight, tightening)
         scores = record.log_posterior.where(record.is_settled, -math.inf)
         best = best.scatter_reduce(0, population.fit, scores, "amax")
-        is_lost |= (record.log_posterior < best[population.fit] - HOPELESS) & (population.physics_weight >= FINE_WEIGHT)
+        has_had_its_chance = population.physics_weight >= FINE_WEIGHT * torch.where(is_stationary, 1, 100)
+        is_lost |= (record.log_posterior < best[population.fit] - HOPELESS) & has_had_its_chance
+        is_behind = record.log_posterior < best[population.fit] + 1
+        is_lost |= record.stalls >= torch.where(is_behind, *PATIENCE)
         is_leaving = record.is_converged | is_lost | (stages == MOST_STAGES)
         watch.report("fitting", 0.85 * (1 - 0.82**stages))
         if is_leaving.all():
@@ -103,49 +113,67 @@ def walk(
 
 def _run_stage(
     population: Population, record: Record, watch: Watch, last_weight: float | None, tightening: float
-) -> Tensor:
-    """Minimise, re-estimate, adapt, and choose the next λ. Returns which members are beyond saving."""
+) -> tuple[Tensor, Tensor]:
+    """Minimise, re-estimate, adapt, and choose the next λ. Returns who is beyond saving, and who is at a minimum."""
     network, schedule, weight = population.network, population.network.schedule, population.physics_weight
     most = (MOST_STIFFNESS / population.likelihood.signal_to_noise**2).clamp(max=schedule.last_weight)
     last = most if last_weight is None else most.clamp(max=last_weight)
     is_last = weight >= 0.5 * last
     record.is_fine = is_fine = is_last | (weight >= FINE_WEIGHT)
-    is_strict = ~record.is_settled & is_fine & (is_last | (record.penalty < NEAR_PENALTY)) & schedule.is_exact
+    is_strict = (
+        ~record.is_settled
+        & is_fine
+        & (is_last | (record.penalty < NEAR_PENALTY) | record.penalty.isinf())
+        & schedule.is_exact
+    )
     before = network.unknowns.clone()
-    goal = Goal(schedule.steps_per_stage, relative=1e-5 if last_weight else 0.02, is_strict=is_strict)
+    goal = Goal(
+        schedule.steps_per_stage, relative=1e-5 if last_weight or not schedule.is_exact else 0.02, is_strict=is_strict
+    )
     is_stationary = minimise(population, goal, watch)
 
     rows = network.forward(network.weights, network.unknowns)
-    change = _re_estimate(population, rows, is_last | (weight >= NOISE_WEIGHT))
+    change = _re_estimate(population, rows, is_last | (weight >= NOISE_WEIGHT) | (not schedule.is_exact))
     likelihood = population.likelihood
     unit = (likelihood.misfit(rows.data).deviance / likelihood.count).clamp(min=1.0)
     penalty = (rows.physics * population.physics_factor[:, None]).square().sum(1)
     prior = population.priors.rows(network.unknowns)[0].where(~population.chart.is_linear, 0).square().sum(1)
-    score = likelihood.log_likelihood(rows.data) - (prior + penalty * schedule.is_exact) / 2
+    score = likelihood.log_likelihood(rows.data) - (prior + penalty) / 2
     share = torch.where(is_fine, FINE_TOLERANCE * tightening, torch.full_like(weight, COARSE_TOLERANCE))
-    is_coarse = network.adapt(Stage(weight, share * unit.sqrt() / likelihood.signal_to_noise))
+    advice = None if schedule.is_exact else advise(population, score, unit, penalty, record.penalty, is_last)
+    lacks_capacity = advice is not None and advice.lacks_capacity
+    is_coarse = network.adapt(Stage(weight, share * unit.sqrt() / likelihood.signal_to_noise, lacks_capacity))
 
     is_steady = is_stationary & ~is_coarse & (change < 0.01)
-    if schedule.is_exact:
-        is_small = (penalty < SETTLED_PENALTY * unit) | (last_weight is not None and is_last)
+    if advice is None:
+        most_penalty = torch.where(is_last, NEAR_PENALTY if last_weight is None else math.inf, SETTLED_PENALTY)
+        is_small = penalty < most_penalty * unit
         is_kept = record.is_settled & ((score - record.log_posterior).abs() < 2 * SETTLED_PENALTY * unit)
+        has_fallen = record.is_settled & ~(is_kept & is_small)
         record.is_settled = is_small & ((is_strict & is_steady) | is_kept)
-        record.is_converged = record.is_settled & is_last & is_stationary & ~is_coarse
+        has_leapt = is_last | (weight >= 0.5 * LEAP * record.settled_weight)
+        record.is_converged = record.is_settled & has_leapt & is_stationary & ~is_coarse
         rise = torch.where(is_stationary & (penalty < NEAR_PENALTY * unit), 100.0, 10.0).where(is_fine, 10.0)
         # Steps are longest at the least λ that will do, so a member that is near waits there until it has settled.
-        rise = rise.where(~(is_fine & is_small), torch.where(record.is_settled, 1e4, 1.0))
+        rise = rise.where(~(is_fine & is_small), torch.where(record.is_settled & ~has_leapt, LEAP, 1.0))
+        # A leap that lost the optimum has met something that the smaller weight hid. Go back, and stride.
+        rise = (100 * record.settled_weight / weight).where(has_fallen, rise)
+        is_last = is_last & ~has_fallen
+        population.damping = population.damping.clamp(min=LEAP_DAMPING * unit).where(rise == LEAP, population.damping)
+        record.stalls = record.stalls + (is_fine & ~is_stationary)
     else:
-        # Ten times the weight should cut the penalty to a tenth. Once it grows threefold, capacity has run out.
-        is_spent = (weight >= NOISE_WEIGHT) & (penalty > 3 * record.penalty) & ~is_coarse
-        record.is_settled = record.is_converged = (is_spent | is_last) & score.isfinite()
-        record.drift = network.unknowns - before
+        # After λ has stepped back, the stage that follows is the last.
+        is_spent = ~is_coarse & advice.lacks_capacity
+        record.is_converged = advice.keeps_up & (record.is_settled | advice.is_done)
+        record.is_settled, record.drift = record.is_converged | is_spent, network.unknowns - before
         population.anchor = population.chart.coordinates(network.unknowns)
-        rise = torch.full_like(weight, 10.0).where(~is_coarse, 1.0)
+        rise = torch.full_like(weight, advice.rise).where(~is_coarse, 1.0)
     record.log_posterior, record.penalty = score.nan_to_num(-math.inf, -math.inf, -math.inf), penalty / unit
     record.settled_weight = torch.minimum(record.settled_weight, weight).where(record.is_settled, math.inf)
-    population.ridge = RIDGE * torch.minimum(penalty / rise, likelihood.count) * (last_weight is None)
+    population.ridge = RIDGE * torch.minimum(penalty / rise.clamp(min=1), likelihood.count) * (last_weight is None)
     population.physics_weight = torch.minimum(weight * rise, last).where(~record.is_converged, weight)
-    return ~score.isfinite() | (is_last & ~is_stationary & ~is_coarse & (penalty > likelihood.count * unit))
+    is_stuck = is_last & ~is_coarse & (penalty > NEAR_PENALTY * unit) & (last_weight is None)
+    return ~score.isfinite() | (is_stuck if advice is None else record.is_converged.any()), is_stationary
 
 
 def _re_estimate(population: Population, rows: Rows, is_due: Tensor) -> Tensor:
@@ -156,7 +184,13 @@ def _re_estimate(population: Population, rows: Rows, is_due: Tensor) -> Tensor:
     new = old.refitted(rows.data)
     population.likelihood = new = replace(old, sd=new.sd.where(is_due[:, None], old.sd))
     population.damping = population.damping * (new.signal_to_noise / old.signal_to_noise) ** 2
-    change = (new.sd / old.sd).log().abs().amax(1)
+    # Where every level is estimated and there are no priors, only their ratios move the estimates.
+    changes = (new.sd / old.sd).log()
+    is_absolute = (population.priors.base_stiffness > 0).any(1) | (rows.prior.shape[1] > 0)
+    common = changes[:, :1].where(
+        ~is_absolute[:, None] & ("student" not in old.kinds and "censored" not in old.kinds), 0
+    )
+    change = (changes - common).where(old.present, 0).abs().amax(1)
     if population.priors.fields:
         network, priors = population.network, population.priors
         linear, misfit, factor = network.linearise(), new.misfit(rows.data), population.physics_factor

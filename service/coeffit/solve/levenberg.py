@@ -57,7 +57,9 @@ def minimise(population: Population, goal: Goal, watch: Watch) -> Tensor:
         is_better = is_moving & (point.loss < step.loss)
         network.weights.copy_(point.weights.where(is_better[:, None], network.weights))
         network.unknowns.copy_(point.unknowns.where(is_better[:, None], network.unknowns))
-        is_converged |= is_moving & step.is_small & (~is_strict | (population.damping <= LIGHT_DAMPING * step.unit))
+        is_converged |= (
+            is_moving & step.is_last(gain) & (~is_strict | (population.damping <= LIGHT_DAMPING * step.unit))
+        )
         population.damping = step.next_damping(gain).where(is_moving, population.damping)
         is_moving = ~is_converged & step.loss.isfinite() & (population.damping < MOST_DAMPING)
         moving = is_moving.nonzero()[:, 0]
@@ -113,23 +115,33 @@ class _Step:
 
         self._length = _squared(self._bounded.step)
         changes = (self._change.data * misfit.slope, self._change.physics * self._factor, self._change.prior)
-        pairs = zip((*self._rows, own_rows), (*changes, own_slopes * self._bounded.step[:, None, :]), strict=True)
-        self._promise = -torch.stack([(change * (2 * rows + change)).flatten(1).sum(1) for rows, change in pairs]).sum(
-            0
-        )
-        self.is_small = self._promise.abs() < goal.absolute * self.unit + goal.relative * penalty
+        change = torch.cat([*changes, (own_slopes * self._bounded.step[:, None, :]).flatten(1)], 1)
+        self._effect = _squared(change)
+        self._promise = -2 * (change * torch.cat([*self._rows, own_rows.flatten(1)], 1)).sum(1) - self._effect
+        self._tolerance = goal.absolute * self.unit + goal.relative * _squared(self._rows.physics + changes[1])
+
+    def is_last(self, gain: Tensor) -> Tensor:
+        """Whether this step was too small to matter, or leaves too little for the next.
+
+        What it leaves is what its quadratic model got wrong, and what damping held back: the promise less the effect.
+        """
+        left = (1 - gain).abs() * self._promise + (self._promise - self._effect).abs()
+        return (self._promise.abs() < self._tolerance) | ((gain > GOOD_GAIN) & (left < self._tolerance))
 
     def best_point(self, is_moving: Tensor) -> tuple[Point, Tensor]:
         """The best of the step and its corrections, and the share of the promise that it keeps."""
         best, found = self._try()
         wants_more = is_moving & (self._promise.abs() > 1e-6 * self.unit)
-        latest = best
+        latest, is_stiff = best, self._population.network.schedule.is_stiff
         for _ in range(CORRECTIONS):
             wants_more &= best.loss - self.loss + self._promise > (1 - GOOD_GAIN) * self._promise.abs()
             wants_more &= latest.loss.isfinite()
             if not wants_more.any():
                 break
-            self._correct(found)
+            if is_stiff:
+                self._refit(latest, wants_more.nonzero()[:, 0])
+            else:
+                self._correct(found)
             before, (latest, found) = latest, self._try()
             is_better = wants_more & (latest.loss < best.loss)
             best = Point(
@@ -139,6 +151,9 @@ class _Step:
             )
             # Corrections that converge at least halve what is still missing from the promise.
             wants_more &= latest.loss - self.loss + self._promise < 0.5 * (before.loss - self.loss + self._promise)
+            if is_stiff:
+                # New factors cost as much as a new step, so any gain at all will do.
+                wants_more &= best.loss > self.loss
         return best, ((self.loss - best.loss) / self._promise.abs()).nan_to_num(-1.0)
 
     def next_damping(self, gain: Tensor) -> Tensor:
@@ -147,6 +162,9 @@ class _Step:
         halving = (self._promise.abs() / self._length).nan_to_num(0.0).clamp(4 * damping, 1e3 * damping)
         eased = damping * (1 - (2 * gain.clamp(0, 1) - 1) ** 3).clamp(min=0.1)
         updated = eased.where(gain > 0, halving)
+        if not self._population.network.schedule.is_exact:
+            # A hidden layer bends the valley all the way, so the damping that works changes only slowly.
+            updated = updated.clamp(damping / 2, 4 * damping)
         # A step too small to matter is also too small to judge: rounding decides its gain.
         updated = (0.03 * damping).where(self._promise.abs() < 1e-4 * self.unit, updated)
         return updated.clamp(LEAST_DAMPING, MOST_DAMPING)
@@ -163,6 +181,17 @@ class _Step:
         rows = Rows(self._rows.data + missed, physics, found.prior - self._change.prior)
         reduced, memo = self._elimination.reduce(rows)
         self._advance(self._bounded.again(torch.cat([reduced, self._diagonal_rows], 1)), memo)
+
+    def _refit(self, point: Point, members: Tensor) -> None:
+        """Solve for these members' weights again, with the unknowns held and new factors: variable projection."""
+        trial = self._population.select(members)
+        trial.network.weights.copy_(point.weights[members])
+        trial.network.unknowns.copy_(point.unknowns[members])
+        linear, factor = trial.network.linearise(), trial.physics_factor
+        misfit = trial.likelihood.misfit(linear.value.data)
+        elimination = linear.eliminate(misfit.slope, factor, trial.damping)
+        memo = elimination.reduce(Rows(misfit.rows, linear.value.physics * factor[:, None], linear.value.prior))[1]
+        self._weight_step[members] += elimination.expand(torch.zeros_like(trial.network.unknowns), memo)
 
     def _try(self) -> tuple[Point, Rows]:
         population, network = self._population, self._population.network

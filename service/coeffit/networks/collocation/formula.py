@@ -1,0 +1,111 @@
+"""Expressions at fixed points: their values, and their slopes in the network's outputs and in the unknowns."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from coeffit.networks.collocation.points import Points, at_start, known_at
+from coeffit.networks.collocation.statement import Statement
+from coeffit.problem.program import compiled
+from coeffit_client.model.calculus import ONE, ZERO, differentiate
+from coeffit_client.model.tree import Expression, Symbol, symbols
+
+Jets = Mapping[Symbol, Tensor]
+"""A tensor for each output, or derivative of one."""
+
+
+class Slopes(NamedTuple):
+    values: Tensor
+    """(members, points, expressions)"""
+    by_jet: Jets
+    """Each (members, points, expressions)."""
+    by_unknown: Tensor
+    """(members, points, expressions, unknowns)"""
+
+
+class Formula:
+    def __init__(self, statement: Statement, expressions: tuple[Expression, ...], points: Points) -> None:
+        problem = statement.problem
+        unknowns = problem.unknowns
+        self.expressions, self.jets = expressions, statement.jets(*expressions)
+        self._count, self._fields, self._device = len(points), unknowns.fields, problem.device
+        used = symbols(*expressions)
+        self._known = {symbol: problem.tensor(values) for symbol, values in known_at(problem, points, used).items()}
+        scalars = {**unknowns.parameters, **{at_start(s): columns for s, columns in unknowns.initial.items()}}
+        self._columns = {
+            symbol: torch.as_tensor(columns[points.experiment] if np.ptp(columns) else columns[:1], device=self._device)
+            for symbol, columns in scalars.items()
+            if symbol in used
+        }
+        self._sought = (*self._columns, *(symbol for symbol in used if symbol.name in self._fields))
+        self._arguments = tuple((name, tuple(field.domain)) for name, field in self._fields.items())
+        self._fixed_features = {
+            symbol: self._features(symbol, self._known)
+            for symbol in self._sought[len(self._columns) :]
+            if points.coordinates.keys() >= self._fields[symbol.name].domain.keys()
+        }
+
+    def values(self, jets: Jets, unknowns: Tensor) -> Tensor:
+        """(members, points, expressions), from jets that are (members, points)."""
+        return self._stacked(self._run(self.expressions, jets, unknowns)[0], len(unknowns))
+
+    def slopes(self, jets: Jets, unknowns: Tensor) -> Slopes:
+        wanted = _with_slopes(self.expressions, (*self.jets, *self._sought), self._arguments)
+        outputs, features = self._run(wanted, jets, unknowns)
+        width = len(self.expressions)
+        values, *slopes = (self._stacked(outputs[i : i + width], len(unknowns)) for i in range(0, len(outputs), width))
+        # A slope such as that of a square root at 0 must not spoil every other row's step.
+        slopes = [slope.nan_to_num_(0.0, 0.0, 0.0) for slope in slopes]
+        by_unknown = values.new_zeros(*values.shape, unknowns.shape[1])
+        for symbol, slope in zip(self._sought, slopes[len(self.jets) :], strict=True):
+            if symbol in self._columns:
+                columns = self._columns[symbol][:, None, None].expand(*slope.shape, 1)
+                by_unknown.scatter_add_(-1, columns, slope[..., None])
+            else:
+                by_unknown[..., self._fields[symbol.name].columns].addcmul_(
+                    slope[..., None], features[symbol][..., None, :]
+                )
+        return Slopes(values, dict(zip(self.jets, slopes, strict=False)), by_unknown)
+
+    def _run(self, outputs: tuple[Expression, ...], jets: Jets, unknowns: Tensor) -> tuple[list[Tensor], Jets]:
+        program = compiled(outputs, self._device)
+        values = {**self._known, **jets, **{symbol: unknowns[:, columns] for symbol, columns in self._columns.items()}}
+        features = dict(self._fixed_features)
+        for symbol in program.symbols:
+            if symbol.name in self._fields:
+                weights = unknowns[:, self._fields[symbol.name].columns]
+                if symbol in self._fixed_features:
+                    values[symbol] = weights @ features[symbol].T
+                else:
+                    features[symbol] = self._features(symbol, values)
+                    values[symbol] = (features[symbol] @ weights[..., None])[..., 0]
+        return program(values), features
+
+    def _features(self, symbol: Symbol, values: Mapping[Symbol, Tensor]) -> Tensor:
+        field = self._fields[symbol.name]
+        return field.features({name: values[Symbol(name)] for name in field.domain}, symbol.by)
+
+    def _stacked(self, outputs: list[Tensor], members: int) -> Tensor:
+        return torch.stack([output.expand(members, self._count) for output in outputs], -1)
+
+
+@lru_cache(maxsize=256)
+def _with_slopes(
+    expressions: tuple[Expression, ...], by: tuple[Symbol, ...], arguments: tuple[tuple[str, tuple[str, ...]], ...]
+) -> tuple[Expression, ...]:
+    """The expressions, then all their slopes in each symbol in turn. A state also acts through the fields of it."""
+    fields = dict(arguments)
+
+    def slope(expression: Expression, symbol: Symbol) -> Expression:
+        def own(other: Symbol) -> Expression:
+            if not symbol.by and symbol.name in fields.get(other.name, ()):
+                return other.derived(symbol.name)
+            return ONE if other == symbol else ZERO
+
+        return differentiate(expression, own)
+
+    return (*expressions, *(slope(expression, symbol) for symbol in by for expression in expressions))

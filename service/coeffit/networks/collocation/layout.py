@@ -1,0 +1,181 @@
+"""What a network's trial functions must offer, and the rows that follow from them at a choice of points."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from coeffit.networks.collocation.formula import Formula, Jets
+from coeffit.networks.collocation.points import Points
+from coeffit.networks.collocation.scales import Scales
+from coeffit.networks.collocation.statement import Rule, Statement
+from coeffit.networks.network import Rows
+from coeffit_client.model.tree import Expression, Symbol
+
+# An error on a face spreads through the box, and costs less there than the same error in the equations would.
+FACE_WEIGHT = 3.0
+# A prior gives way until it costs no more than this, so it tames what the data leave open and bends nothing else.
+MOST_PRIOR_COST = 10.0
+
+Pullback = Callable[[Jets], Tensor]
+"""From the slopes of some rows in the jets to their slopes in the weights, in the layout's own form."""
+
+
+class Probe(Protocol):
+    """Trial functions at fixed points, which it may reorder and repeat."""
+
+    order: np.ndarray
+    """The point in each of its slots."""
+    slots: np.ndarray
+    """A slot for each point."""
+
+    def jets(self, weights: Tensor) -> Jets:
+        """Each (members, slots)."""
+
+    def linearise(self, weights: Tensor) -> tuple[Jets, Pullback]: ...
+
+
+class Solver(Protocol):
+    """A Cholesky factor L, applied to (members, weights, columns)."""
+
+    def solve(self, right: Tensor) -> Tensor:
+        """(L·Lᵀ)⁻¹·right"""
+
+    def solve_upper(self, right: Tensor) -> Tensor:
+        """L⁻ᵀ·right"""
+
+
+class Jacobian(Protocol):
+    """The slopes of every row in the weights."""
+
+    def times(self, steps: Tensor) -> Tensor:
+        """(members, weights, columns) to (members, rows, columns)."""
+
+    def transposed_times(self, rows: Tensor) -> Tensor: ...
+
+    def factor(self, row_scale: Tensor, diagonal: Tensor) -> Solver:
+        """Of the Gram matrix of the scaled rows, plus a diagonal."""
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some expressions at some points."""
+
+    probe: Probe
+    formula: Formula
+    weight: Tensor
+    """(slots, 1), and 0 where a slot only repeats a point."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.weight) * len(self.formula.expressions)
+
+    def values(self, weights: Tensor, unknowns: Tensor) -> Tensor:
+        """(members, points, expressions), in the order in which the points were given."""
+        slots = torch.as_tensor(self.probe.slots, device=weights.device)
+        return self.formula.values(self.probe.jets(weights), unknowns)[:, slots]
+
+
+class Layout(ABC):
+    """It never changes, and all members share it. Its rows are the readings', then each rule's in turn."""
+
+    statement: Statement
+    scales: Scales
+    metric: Tensor
+    """(weights,): how much the square of each weight's step counts in damping."""
+    least_damping = 0.0
+
+    @abstractmethod
+    def probe(self, points: Points, jets: tuple[Symbol, ...]) -> Probe: ...
+
+    @abstractmethod
+    def collocate(self, rule: Rule) -> tuple[Points, np.ndarray]:
+        """Where a rule is imposed, and the share of its place that each point stands for."""
+
+    @abstractmethod
+    def jacobian(self, parts: Sequence[Tensor]) -> Jacobian:
+        """From what each block's pullback gave."""
+
+    def block(self, expressions: tuple[Expression, ...], points: Points, weight: np.ndarray | float = 1.0) -> Block:
+        probe = self.probe(points, self.statement.jets(*expressions))
+        weights = np.zeros((len(probe.order), 1))
+        weights[probe.slots, 0] = weight
+        formula = Formula(self.statement, expressions, points[probe.order])
+        return Block(probe, formula, self.statement.problem.tensor(weights))
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return [*self._readings[0], *self.rule_blocks]
+
+    @cached_property
+    def rule_blocks(self) -> list[Block]:
+        problem, blocks = self.statement.problem, []
+        for rule in self.statement.rules:
+            points, shares = self.collocate(rule)
+            total = len(problem.readings) * (1 if rule.role == "equation" else FACE_WEIGHT**2)
+            if rule.role == "prior":
+                total = len(problem.dataset.experiments)
+            blocks.append(self.block(rule.expressions, points, np.sqrt(total * shares)))
+        return blocks
+
+    @cached_property
+    def _readings(self) -> tuple[list[Block], Tensor]:
+        """A block for each distinct observed expression, and each reading's row."""
+        readings, observed = self.statement.problem.readings, self.statement.observations
+        points = Points(readings.points, readings.experiment)
+        blocks: list[Block] = []
+        rows = np.zeros(len(readings), dtype=np.int64)
+        for expression in dict.fromkeys(observed):
+            chosen = np.array([other == expression for other in observed])[readings.observation]
+            first = sum(block.rows for block in blocks)
+            blocks.append(self.block((expression,), points[chosen]))
+            rows[chosen] = first + blocks[-1].probe.slots
+        return blocks, torch.as_tensor(rows, device=self.metric.device)
+
+    @cached_property
+    def _widths(self) -> list[int]:
+        """How many rows the readings, the physics and the priors have."""
+        pairs = list(zip(self.statement.rules, self.rule_blocks, strict=True))
+        prior = sum(block.rows for rule, block in pairs if rule.role == "prior")
+        return [sum(b.rows for b in self._readings[0]), sum(b.rows for b in self.rule_blocks) - prior, prior]
+
+    def split(self, flat: Tensor) -> Rows:
+        data, physics, prior = flat.split(self._widths, 1)
+        return Rows(data[:, self._readings[1]], physics, prior)
+
+    def join(self, rows: Rows) -> Tensor:
+        data = rows.data.new_zeros(len(rows.data), self._widths[0])
+        data[:, self._readings[1]] = rows.data
+        return torch.cat([data, rows.physics, rows.prior], 1)
+
+    def row_weights(self, sizes: Sequence[Tensor]) -> list[Tensor]:
+        """For each block, what multiplies its (members, slots, expressions)."""
+        by_rule = (block.weight / size[:, None, :] for block, size in zip(self.rule_blocks, sizes, strict=True))
+        return [*(block.weight for block in self._readings[0]), *by_rule]
+
+    def measure(self, weights: Tensor, unknowns: Tensor) -> list[Tensor]:
+        """For each rule, (members, expressions): how much it would change if every state moved by its whole range."""
+        sizes = []
+        for rule, block in zip(self.statement.rules, self.rule_blocks, strict=True):
+            jets = block.probe.jets(weights)
+            slopes = block.formula.slopes(jets, unknowns)
+            reach = torch.zeros_like(slopes.values)
+            for jet, slope in slopes.by_jet.items():
+                present = (jets[jet] - (0 if jet.by else self.scales.offset[jet.name])).abs() * (rule.role != "prior")
+                reach += slope.abs() * present.clamp(min=self.scales.of(jet))[..., None]
+            # A condition on a field alone has no state to move.
+            by_unknowns = (slopes.by_unknown * unknowns[:, None, None, :]).abs().sum(-1) + slopes.values.abs()
+            shares = block.weight.square() / block.weight.square().sum()
+            size, spare = ((part * shares).nan_to_num(0.0).sum(1) for part in (reach, by_unknowns))
+            if rule.role == "prior":
+                roughness = (slopes.values.square() * shares).sum(1).sqrt()
+                size = torch.maximum(size, roughness / math.sqrt(MOST_PRIOR_COST))
+            size = size.where(size > 0, spare)
+            sizes.append(size.where(size > 0, 1.0))
+        return sizes

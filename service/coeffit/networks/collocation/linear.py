@@ -1,0 +1,82 @@
+"""The rows' first-order model, and the elimination of the weights from its least-squares problem."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from coeffit.networks.collocation.layout import Layout
+from coeffit.networks.network import Rows
+
+# A band's share from the weights is the root mean square of this many draws, which is within 7% of the exact figure.
+DRAWS = 100
+
+
+class Linear:
+    def __init__(self, layout: Layout, weights: Tensor, unknowns: Tensor, sizes: Sequence[Tensor]) -> None:
+        values, parts, by_unknown = [], [], []
+        for block, weight in zip(layout.blocks, layout.row_weights(sizes), strict=True):
+            jets, pullback = block.probe.linearise(weights)
+            slopes = block.formula.slopes(jets, unknowns)
+            values.append((slopes.values * weight).flatten(1))
+            by_unknown.append(slopes.by_unknown.mul_(weight[..., None]).flatten(1, 2))
+            parts.append(pullback({jet: slope * weight for jet, slope in slopes.by_jet.items()}))
+        self.layout, self.value = layout, layout.split(torch.cat(values, 1))
+        self.by_weight, self.by_unknown = layout.jacobian(parts), torch.cat(by_unknown, 1)
+
+    def apply(self, weight_step: Tensor, unknown_step: Tensor) -> Rows:
+        members = len(self.by_unknown)
+        change = self.by_weight.times(_as_columns(weight_step, members))
+        return self.layout.split(_as_rows(change + self.by_unknown @ _as_columns(unknown_step, members)))
+
+    def eliminate(self, data_slope: Tensor, physics_factor: Tensor, damping: Tensor) -> "Eliminated":
+        physics = physics_factor[:, None].expand_as(self.value.physics)
+        scale = self.layout.join(Rows(data_slope, physics, torch.ones_like(self.value.prior)))
+        return Eliminated(self, scale, (damping[:, None] + self.layout.least_damping) * self.layout.metric)
+
+
+class Eliminated:
+    """What the weights cannot absorb is formed row by row: as a difference of Gram matrices it would drown in rounding."""
+
+    def __init__(self, linear: Linear, row_scale: Tensor, diagonal: Tensor) -> None:
+        self._linear, self.scale, self._diagonal = linear, row_scale[..., None], diagonal[..., None]
+        self.solver = linear.by_weight.factor(row_scale, diagonal)
+
+    @cached_property
+    def _response(self) -> tuple[Tensor, Tensor]:
+        return self._project(self.scale * self._linear.by_unknown)
+
+    @property
+    def root(self) -> Tensor:
+        return self._response[0]
+
+    def reduce(self, rows: Rows) -> tuple[Tensor, list[Tensor]]:
+        left, step = self._project(self._linear.layout.join(rows)[..., None])
+        return left[..., 0], [step[..., 0]]
+
+    def expand(self, unknown_step: Tensor, memo: list[Tensor] | None = None) -> Tensor:
+        if memo and not unknown_step.any():
+            return memo[0]
+        step = _as_rows(self._response[1] @ _as_columns(unknown_step, len(self.scale)))
+        return step + memo[0] if memo else step
+
+    def spread(self) -> Tensor:
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (1, self._diagonal.shape[1], DRAWS))
+        return self.solver.solve_upper(self._diagonal.new_tensor(signs))[0].T / DRAWS**0.5
+
+    def _project(self, columns: Tensor) -> tuple[Tensor, Tensor]:
+        """What is left of each column, damping rows included, after the weights' best step; and that step."""
+        jacobian = self._linear.by_weight
+        step = -self.solver.solve(jacobian.transposed_times(self.scale * columns))
+        return torch.cat([columns + self.scale * jacobian.times(step), self._diagonal.sqrt() * step], 1), step
+
+
+def _as_columns(steps: Tensor, members: int) -> Tensor:
+    """A step for each member, or many for the only one, as (members, entries, columns)."""
+    return steps.reshape(members, len(steps) // members, steps.shape[1]).mT
+
+
+def _as_rows(columns: Tensor) -> Tensor:
+    return columns.mT.flatten(0, 1)

@@ -1,0 +1,111 @@
+"""What the networks that impose a statement's rules at points have in common."""
+
+import copy
+from abc import abstractmethod
+from typing import Generic, Self, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from coeffit.networks.collocation.layout import Layout
+from coeffit.networks.collocation.linear import Linear
+from coeffit.networks.collocation.points import Points, box_of, is_fit, scatter
+from coeffit.networks.network import Grid, Network, Rows
+from coeffit_client.model.tree import Expression, Symbol
+
+# Points along each axis of a drawing, by the number of coordinates.
+GRID_POINTS = {1: 401, 2: 61, 3: 21, 4: 11}
+FRESH_POINTS = 2000
+# Residuals are taken this far inside the box, as a share of it, since a radius of 0 cannot be divided by.
+INSET = 1e-9
+# Rows of weights that are drawn at once, which bounds the memory for a band.
+CURVES_AT_ONCE = 16
+
+L = TypeVar("L", bound=Layout)
+
+
+class CollocatedNetwork(Network, Generic[L]):
+    def __init__(self, layout: L, weights: Tensor, unknowns: Tensor) -> None:
+        super().__init__()
+        self.problem = layout.statement.problem
+        self.unknowns = nn.Parameter(unknowns, requires_grad=False)
+        self.install(layout, weights)
+
+    def install(self, layout: L, weights: Tensor) -> None:
+        """Take another layout, with the weights that draw the same curves in it, and measure the rules afresh."""
+        self.layout = layout
+        self.weights = nn.Parameter(weights, requires_grad=False)
+        self.sizes = layout.measure(self.weights, self.unknowns)
+
+    @abstractmethod
+    def reach(self, horizon: float) -> None:
+        """Impose the rules over this first share of the time span only."""
+
+    def forward(self, weights: Tensor, unknowns: Tensor) -> Rows:
+        pairs = zip(self.layout.blocks, self.layout.row_weights(self.sizes), strict=True)
+        parts = [block.formula.values(block.probe.jets(weights), unknowns) * weight for block, weight in pairs]
+        return self.layout.split(torch.cat([part.flatten(1) for part in parts], 1))
+
+    def linearise(self) -> Linear:
+        return Linear(self.layout, self.weights, self.unknowns, self.sizes)
+
+    def select(self, members: Tensor) -> Self:
+        chosen = copy.copy(self)
+        # A shallow copy of a module shares the dictionary that holds its parameters.
+        nn.Module.__init__(chosen)
+        chosen.weights = nn.Parameter(self.weights[members], requires_grad=False)
+        chosen.unknowns = nn.Parameter(self.unknowns[members], requires_grad=False)
+        chosen.sizes = [size[members] for size in self.sizes]
+        return chosen
+
+    def grid(self, experiment: int) -> Grid:
+        box = box_of(self.problem, experiment)
+        axes = {name: np.linspace(*ends, GRID_POINTS[len(box)]) for name, ends in box.items()}
+        return Points.product(experiment, axes).coordinates
+
+    def curves(self, experiment: int, grid: Grid, weights: Tensor, unknowns: Tensor) -> tuple[Tensor, Tensor]:
+        statement = self.layout.statement
+
+        def draw(expressions: tuple[Expression, ...], points: Points) -> Tensor:
+            block = self.layout.block(expressions, points)
+            batches = zip(weights.split(CURVES_AT_ONCE), unknowns.split(CURVES_AT_ONCE), strict=True)
+            return torch.cat([block.values(*batch) for batch in batches])
+
+        points, observed = Points.of(experiment, grid), []
+        for observation, expression in zip(self.problem.observations, statement.observations, strict=True):
+            moved = {**grid, **{name: np.full(len(points), place) for name, place in observation.at.items()}}
+            distinct, back = np.unique(np.stack(list(moved.values())), axis=1, return_inverse=True)
+            values = draw((expression,), Points.of(experiment, dict(zip(moved, distinct, strict=True))))
+            observed.append(values[:, torch.as_tensor(back.ravel(), device=values.device)])
+        return draw(statement.states, points), torch.cat(observed, -1)
+
+    def equation_residuals(self, experiment: int, grid: Grid) -> Tensor:
+        inside = {
+            name: grid[name].clip(low + INSET * (high - low), high - INSET * (high - low))
+            for name, (low, high) in box_of(self.problem, experiment).items()
+        }
+        return self.residuals(0, Points.of(experiment, inside))[0, :, : len(self.problem.system.equations)]
+
+    def residuals(self, rule: int, points: Points) -> Tensor:
+        """(members, points, expressions) for one rule, as shares of its typical size."""
+        block = self.layout.block(self.layout.statement.rules[rule].expressions, points)
+        return block.values(self.weights, self.unknowns) / self.sizes[rule][:, None, :]
+
+    def fresh_residual(self) -> float:
+        """The root mean square of the only member's equations, at points that it was never trained on."""
+        points = scatter(self.problem, FRESH_POINTS, None, np.random.default_rng(0))
+        return float(self.residuals(0, points).square().mean().sqrt())
+
+    def reading_spread(self) -> Tensor:
+        """(readings,): what the noise of each is a share of. In a forward solve, the predictions stand in."""
+        readings, has_data = self.problem.readings, is_fit(self.problem)
+        values = readings.values if has_data else self.forward(self.weights, self.unknowns).data[0].cpu().numpy()
+        spread, scales = np.ones(len(values)), {Symbol(name): size for name, size in self.layout.scales.scale.items()}
+        for index, observation in enumerate(self.problem.observations):
+            here = readings.observation == index
+            # A forward solve may be asked for a few points where nothing has happened yet.
+            least = max(1e-3 * np.abs(values[here]).max(), 0 if has_data else scales.get(observation.expression, 0))
+            is_relative = has_data and observation.noise.kind == "lognormal"
+            spread[here] = values[here] if is_relative else max(np.ptp(values[here]), least) or 1.0
+        return self.problem.tensor(spread)

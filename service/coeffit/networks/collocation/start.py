@@ -1,0 +1,94 @@
+"""Setting a network up for a fit or a forward solve."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import TypeVar
+
+import numpy as np
+from torch import Tensor
+
+from coeffit.networks.collocation.points import Face, at_start, scatter
+from coeffit.networks.collocation.scales import Scales, find_scales, sample
+from coeffit.networks.collocation.statement import initial_values, local_states, state_rules
+from coeffit.networks.network import Network, Start
+from coeffit.problem.draws import draw_unknowns, guesses
+from coeffit.problem.problem import Problem
+from coeffit_client.errors import InputError
+from coeffit_client.model.calculus import call, partial, substitute
+from coeffit_client.model.tree import Expression, Number, Symbol, symbols
+from coeffit_client.model.wording import counted
+
+# The noise that is assumed, as a share of a column's range, until residuals can show it.
+FIRST_NOISE = 0.02
+# A condition is broken at the start if it is off by this share of what moving the states by their range would do.
+BROKEN = 0.01
+
+N = TypeVar("N", bound=Network)
+Builder = Callable[[Problem, Scales, Mapping[Symbol, float], Tensor, Sequence[np.random.Generator]], N]
+"""A network's constructor: the guesses, then each member's unknowns and its generator."""
+
+
+def start_fit(build: Builder[Network], problem: Problem, generators: Sequence[np.random.Generator]) -> Start:
+    guessed, readings = guesses(problem), problem.readings
+    scales = find_scales(problem, guessed)
+    drawn = [draw_unknowns(problem, guessed, scales.sizes, random) for random in generators]
+    unknowns, sizes = (np.stack(part) for part in zip(*drawn, strict=True))
+    for target, columns in problem.unknowns.initial.items():
+        unknowns[:, columns], sizes[:, columns] = 0 if target.by else scales.offset[target.name], scales.of(target)
+    spreads = [
+        1.0 if observation.noise.kind == "lognormal" else np.ptp(readings.values[readings.observation == index])
+        for index, observation in enumerate(problem.observations)
+    ]
+    noise = FIRST_NOISE * problem.tensor(spreads).expand(len(generators), -1)
+    network = build(problem, scales, guessed, problem.tensor(unknowns), generators)
+    return Start(network, problem.tensor(sizes), noise, has_curves=False)
+
+
+def start_forward(build: Builder[N], problem: Problem, unknowns: Tensor, random: np.random.Generator) -> N:
+    """An untrained network for `unknowns`, (1, unknowns)."""
+    _require_conditions(problem)
+    values = unknowns[0].tolist()
+    given = {symbol: values[columns[0]] for symbol, columns in problem.unknowns.parameters.items()}
+    given.update((at_start(target), values[columns[0]]) for target, columns in problem.unknowns.initial.items())
+    return build(problem, find_scales(problem, given), given, unknowns, [random])
+
+
+def _require_conditions(problem: Problem) -> None:
+    """With no readings to settle them, a start or a boundary that is left out would be anything at all."""
+    system, statement = problem.system, state_rules(problem)
+    for state, highest in system.orders.items():
+        for order in range(highest):
+            if Symbol(state, (system.time,) * order) not in initial_values(problem):
+                name = state + "'" * order
+                raise InputError.at(
+                    f"initial.{name}", "has no value, and only a fit can infer it. Give it under `initial`."
+                )
+    for coordinate in (name for name in system.model.space if name not in system.periodic):
+        found = sum(len(rule.expressions) for rule in statement.rules if rule.face and rule.face[0] == coordinate)
+        closed = local_states(statement, coordinate)
+        wanted = sum(statement.order(state, coordinate) for state in system.orders if state not in closed)
+        if found < wanted:
+            raise InputError.at(
+                "boundary",
+                f"the equations take {counted(wanted, 'condition')} along {coordinate}, and have {found}. Only a fit can"
+                " infer the rest: add them.",
+            )
+
+
+def quenched_faces(problem: Problem, scales: Scales, guessed: Mapping[Symbol, float]) -> list[Face]:
+    """The faces whose conditions the given start breaks, so that a thin layer grows from each."""
+    system, initial = problem.system, initial_values(problem)
+    typical = {Symbol(name): scales.sizes[name] for name in (*system.model.parameters, *system.model.fields)}
+    typical.update(guessed)
+    faces: list[Face] = []
+    for condition in system.conditions if initial else ():
+        residual = call("sub", condition.equation.left, condition.equation.right)
+        jets = [symbol for symbol in symbols(residual) if symbol.name in system.orders]
+        starting = {jet: reduce(partial, map(Symbol, jet.by), initial.get(Symbol(jet.name), jet)) for jet in jets}
+        face = (condition.coordinate, condition.side)
+        points = scatter(problem, 32, face, np.random.default_rng(0), horizon=0.0)
+        parts: list[Expression] = [call("mul", partial(residual, jet), Number(scales.of(jet))) for jet in jets]
+        gap, *reach = (np.abs(sample(problem, substitute(p, starting), points, typical)) for p in (residual, *parts))
+        if jets and face not in faces and np.any(gap > BROKEN * np.sum(reach, axis=0)):
+            faces.append(face)
+    return faces

@@ -1,0 +1,115 @@
+"""A problem as rules: expressions that should be zero, or match readings, each with the place where it applies."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from coeffit.networks.collocation.points import Face, at_start
+from coeffit.problem.problem import Problem
+from coeffit_client.model.calculus import call, mul, substitute
+from coeffit_client.model.schema import FromData
+from coeffit_client.model.system import Equation
+from coeffit_client.model.tree import Expression, Number, Symbol, symbols
+
+Role = Literal["equation", "boundary", "initial", "rim", "prior"]
+
+
+@dataclass(frozen=True)
+class Rule:
+    role: Role
+    expressions: tuple[Expression, ...]
+    face: Face | None = None
+    state: str | None = None
+    """The state that an initial or rim rule sets."""
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """In every expression, a field's symbols stand for its raw output."""
+
+    problem: Problem
+    outputs: tuple[str, ...]
+    """The functions that the network has to supply."""
+    rules: tuple[Rule, ...]
+    """The equations first, and priors last."""
+    states: tuple[Expression, ...]
+    observations: tuple[Expression, ...]
+
+    def jets(self, *expressions: Expression) -> tuple[Symbol, ...]:
+        """The outputs, and derivatives of them, that the expressions need, as such or as a field's argument.
+
+        Where they need none, the first output stands in, so that every row has a slope in the weights, if only 0.
+        """
+        fields = self.problem.unknowns.fields
+        used = symbols(*expressions)
+        used += [Symbol(name) for symbol in used if symbol.name in fields for name in fields[symbol.name].domain]
+        return tuple(dict.fromkeys(s for s in used if s.name in self.outputs)) or (Symbol(self.outputs[0]),)
+
+    def order(self, output: str, coordinate: str) -> int:
+        jets = self.jets(*self.rules[0].expressions)
+        return max((jet.by.count(coordinate) for jet in jets if jet.name == output), default=0)
+
+    def rewritten(self, change: Callable[[Expression], Expression]) -> Self:
+        return replace(
+            self,
+            rules=tuple(replace(rule, expressions=tuple(map(change, rule.expressions))) for rule in self.rules),
+            states=tuple(map(change, self.states)),
+            observations=tuple(map(change, self.observations)),
+        )
+
+
+def state_rules(problem: Problem) -> Statement:
+    system, states = problem.system, tuple(problem.system.orders)
+    equations = tuple(map(_residual, system.equations))
+    on_faces: dict[Face, list[Expression]] = {}
+    for condition in system.conditions:
+        on_faces.setdefault((condition.coordinate, condition.side), []).append(_residual(condition.equation))
+    if system.geometry != "slab":
+        ((radius, (inner, outer)),) = system.model.space.items()
+        # Times the radius, an equation stays finite at the centre.
+        equations = tuple(mul(equation, Symbol(radius), Number(1 / outer)) for equation in equations)
+        for state in states if inner == 0 else ():
+            order = max((s.by.count(radius) for s in symbols(*equations) if s.name == state), default=0)
+            for odd in range(1, order, 2):
+                on_faces.setdefault((radius, 0), []).append(Symbol(state, (radius,) * odd))
+    rules = [
+        Rule("equation", equations),
+        *(Rule("boundary", tuple(expressions), face) for face, expressions in on_faces.items()),
+        *(
+            Rule("initial", (call("sub", target, value),), (system.time, 0), target.name)
+            for target, value in initial_values(problem).items()
+        ),
+    ]
+    # No smooth function has a given profile's jumps and kinks, so at the start itself the profile is what is drawn.
+    not_begun = call("sub", at_start(Symbol(system.time)), Symbol(system.time))
+    given = initial_values(problem) if system.model.space else {}
+    drawn = {target: call("where", not_begun, value, target) for target, value in given.items()}
+    observations = tuple(substitute(observation.expression, drawn) for observation in problem.observations)
+    curves = tuple(substitute(Symbol(state), drawn) for state in states)
+    return Statement(problem, states, tuple(rules), curves, observations).rewritten(problem.with_raw_fields)
+
+
+def local_states(statement: Statement, coordinate: str) -> dict[str, Expression]:
+    """Outputs that others differentiate along a coordinate, but that need no condition on its faces, and why not.
+
+    Each has an equation with no such derivative in it, which holds on the faces too.
+    """
+    conditions = [rule for rule in statement.rules if rule.face and rule.face[0] == coordinate]
+    bounded = {symbol.name for rule in conditions for symbol in symbols(*rule.expressions)}
+    found: dict[str, Expression] = {}
+    for equation in statement.rules[0].expressions:
+        jets = statement.jets(equation)
+        driven = [jet.name for jet in jets if jet.by] or [jet.name for jet in jets]
+        free = [name for name in driven if name not in {*bounded, *found} and statement.order(name, coordinate)]
+        if free and not any(coordinate in jet.by for jet in jets):
+            found[free[0]] = equation
+    return found
+
+
+def initial_values(problem: Problem) -> Mapping[Symbol, Expression]:
+    given = {t: at_start(t) if isinstance(value, FromData) else value for t, value in problem.system.initial.items()}
+    return {**given, **{target: at_start(target) for target in problem.unknowns.initial}}
+
+
+def _residual(equation: Equation) -> Expression:
+    return call("sub", equation.left, equation.right)

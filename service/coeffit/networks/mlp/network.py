@@ -1,0 +1,145 @@
+"""The `mlp` network, for any ODE or PDE."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from coeffit.networks.collocation.network import CollocatedNetwork
+from coeffit.networks.collocation.points import Points, box_of, scatter
+from coeffit.networks.collocation.scales import Scales, sample
+from coeffit.networks.collocation.start import quenched_faces
+from coeffit.networks.collocation.statement import Rule, state_rules
+from coeffit.networks.mlp.layout import MlpLayout
+from coeffit.networks.mlp.trial import corner_distance, network_inputs, with_exact_start
+from coeffit.networks.network import Audit, Schedule, Stage
+from coeffit.networks.windows.march import march
+from coeffit.problem.problem import Problem
+from coeffit.solve.watch import GaveUpError, Watch
+from coeffit_client.model.tree import Symbol
+
+# Units in each hidden layer, at first and after each widening. A step's cost grows as the sixth power.
+WIDTHS = (12, 16, 20)
+# Points for each weight, in the box, at the start and on each face. With fewer, the network can dodge between them.
+POINTS_PER_WEIGHT = {"equation": 2.5, "initial": 0.8, "boundary": 0.3}
+# Points are drawn from this many times as many candidates.
+CANDIDATES = 4
+# Residuals grow without limit toward a quenched corner. Within this distance of one they are scaled down.
+CORNER = 0.2
+# The audit fails if a rule is off by this share of its typical size, unless the noise is a larger share still.
+FAULTY = 0.01
+# It fails for an ODE if solving afresh moves the predictions by the noise and by this share of their range.
+FAULTY_CURVE = 2e-3
+
+
+class MlpNetwork(CollocatedNetwork[MlpLayout]):
+    schedule = Schedule(first_weight=1.0, last_weight=1e4, steps_per_stage=15, is_exact=False)
+
+    def __init__(
+        self,
+        problem: Problem,
+        scales: Scales,
+        guessed: Mapping[Symbol, float],
+        unknowns: Tensor,
+        generators: Sequence[np.random.Generator],
+    ) -> None:
+        self._quenched, self._horizon = quenched_faces(problem, scales, guessed), 1.0
+        self._random = generators[0].spawn(1)[0]
+        statement = with_exact_start(state_rules(problem), scales)
+        layout = MlpLayout(statement, scales, network_inputs(problem, self._quenched), WIDTHS[0], {})
+        points = {rule: self._draw(layout, rule, 1) for rule in statement.rules}
+        layout = replace(layout, points={rule: (at, care**2 / len(at)) for rule, (at, care) in points.items()})
+        super().__init__(layout, problem.tensor([_first_weights(layout, random) for random in generators]), unknowns)
+
+    def adapt(self, stage: Stage) -> Tensor:
+        """Members share their points, and their width."""
+        layout, weights = self.layout, self.weights
+        is_widened = stage.lacks_capacity and layout.width < WIDTHS[-1]
+        if is_widened:
+            layout = replace(layout, width=WIDTHS[WIDTHS.index(layout.width) + 1])
+            weights = self.problem.tensor([_first_weights(layout, self._random) for _ in weights])
+            for old, new in zip(self.layout.layers(self.weights), layout.layers(weights), strict=True):
+                # The old units listen only to each other, so the curves stay as they are.
+                units, inputs = old.shape[1], old.shape[2] - 1
+                new[:, :units] = 0
+                new[:, :units, :inputs], new[:, :units, -1] = old[..., :-1], old[..., -1]
+        self._redraw(layout, weights)
+        return torch.full_like(stage.physics_weight, is_widened, dtype=torch.bool)
+
+    def reach(self, horizon: float) -> None:
+        self._horizon = horizon
+        self._redraw(self.layout, self.weights)
+
+    def audit(self, sd: Tensor) -> Audit:
+        residual, spread = self.fresh_residual(), self.reading_spread()
+        if not self.problem.system.model.space:
+            return Audit(residual, self._contradiction(torch.maximum(sd, FAULTY_CURVE * spread)))
+        worst = self.worst_residual()
+        fault = (
+            f"The network misses the equations or their conditions by {worst:.1%} of their typical size. The solution"
+            " may have a front or a layer too sharp for it, or may not exist."
+        )
+        return Audit(residual, None if worst <= max(FAULTY, min(float((sd / spread).mean()), 3 * FAULTY)) else fault)
+
+    def worst_residual(self) -> float:
+        """Of any rule at fresh points, for the only member: the root mean square, as a share of its typical size."""
+        sizes = []
+        for index, rule in enumerate(self.layout.statement.rules):
+            points, care = self._draw(self.layout, rule, CANDIDATES)
+            residuals = self.residuals(index, points)[0] * self.problem.tensor(care)[:, None]
+            sizes.append(residuals.square().mean(0).sqrt().nan_to_num(math.inf).max())
+        return float(torch.stack(sizes).max())
+
+    def _contradiction(self, allowed: Tensor) -> str | None:
+        """An ODE is solved again from the estimates with the other network, which shares no trial function with this."""
+        try:
+            exact = march(self.problem, self.unknowns, self._random, Watch())
+        except GaveUpError as error:
+            return str(error)
+        mine, other = (each.forward(each.weights, each.unknowns).data for each in (self, exact))
+        if ((mine - other) / allowed).square().mean() <= 1:
+            return None
+        return "Solved afresh from the estimates, the equations give another curve. Try the network `windows`."
+
+    def _redraw(self, layout: MlpLayout, weights: Tensor) -> None:
+        """Points are likelier where residuals are large, in proportion to 1 + residual/mean."""
+        points = {}
+        for index, rule in enumerate(layout.statement.rules):
+            pool, care = self._draw(layout, rule, CANDIDATES)
+            sizes = self.residuals(index, pool).abs().amax(-1).nan_to_num(0.0, 0.0).cpu().numpy() * care
+            chance = 1 + (sizes / np.maximum(sizes.mean(1, keepdims=True), 1e-300)).mean(0)
+            count = len(pool) // CANDIDATES if _has_room(self.problem, rule) else len(pool)
+            chosen = self._random.choice(len(pool), count, replace=False, p=chance / chance.sum())
+            points[rule] = pool[chosen], care[chosen] ** 2 / count
+        self.install(replace(layout, points=points), weights)
+
+    def _draw(self, layout: MlpLayout, rule: Rule, multiple: int) -> tuple[Points, np.ndarray]:
+        """Points spread evenly up to the horizon, and how much the residual at each counts."""
+        problem = layout.statement.problem
+        count = multiple * int(POINTS_PER_WEIGHT[rule.role] * len(layout.metric))
+        points = scatter(problem, count, rule.face, self._random, self._horizon)
+        care = np.ones(len(points))
+        for face in self._quenched:
+            care = np.minimum(care, np.tanh(sample(problem, corner_distance(problem, face), points, {}) / CORNER))
+        return points, care
+
+
+def _has_room(problem: Problem, rule: Rule) -> bool:
+    """Whether the rule applies over more than one point."""
+    return len(problem.dataset.coordinates) > (rule.face is not None)
+
+
+def _first_weights(layout: MlpLayout, random: np.random.Generator) -> np.ndarray:
+    """The first layer's units switch inside the box, and along time as often as the solution is thought to swing."""
+    problem = layout.statement.problem
+    layers = [random.normal(size=shape) / math.sqrt(shape[1]) for shape in layout.shapes]
+    first, time = layers[0], problem.system.time
+    if time in problem.dataset.coordinates:
+        half_waves = layout.scales.rates[time] * np.ptp(box_of(problem, 0)[time]) / math.pi
+        first[:, 0] *= max(half_waves, 1.0)
+        first[:, -1] += first[:, 0] * random.uniform(-1, 1, len(first))
+    layers[-1] *= 0.1
+    return np.concatenate([layer.ravel() for layer in layers])

@@ -1,0 +1,93 @@
+"""How far the patches' solution is from the equations' own, and which intervals are to blame.
+
+The equations are solved again, to first order, with more nodes along one axis. The difference is measured where it
+matters: at the readings, in the estimates, and over the whole box. One more solve with the same factor gives the
+adjoint of that measure, and adjoint times residual shares the error out among the patches that cause it, which need
+not be where it shows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from coeffit.networks.collocation.linear import Eliminated, Linear
+from coeffit.networks.network import Rows
+from coeffit.networks.patches.layout import PatchLayout
+
+EXTRA_NODES = 2
+# In units of deviance: only enough to give directions that nothing determines a factor.
+DAMPING = 1e-4
+# The estimates may shift by this many standard errors for each noise level that readings may.
+SHIFT_PER_ERROR = 4.0
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What counts as an error of 1."""
+
+    noise: Tensor
+    """(readings,), in the data's units."""
+    share: float
+    """The root-mean-square error allowed at the readings, in noise levels."""
+    overall: float
+    """The same over the whole box, as a share of the states' scales."""
+    physics_factor: float
+    is_fit: bool
+    """Whether the readings hold the solution, as they must where a start or a boundary is unknown."""
+
+
+@dataclass(frozen=True)
+class Error:
+    size: float
+    """Squared, and relative to the demand."""
+    blame: np.ndarray
+    """(patches,), adding up to `size`."""
+
+
+def estimate_errors(
+    layout: PatchLayout, weights: Tensor, unknowns: Tensor, sizes: list[Tensor], demand: Demand
+) -> dict[int, Error]:
+    """For one member, by axis."""
+    coarse = Linear(layout, weights, unknowns, sizes)
+    eliminated, step, predictions = _solve(coarse, coarse.value.data, demand)
+    shifts = (
+        _sensitive_directions(layout, eliminated) if demand.is_fit else predictions.new_zeros(predictions.shape[1], 0)
+    )
+    errors = {}
+    for axis in (0, 1) if layout.names[0] in layout.statement.problem.dataset.coordinates else (1,):
+        finer = layout.enriched(axis, EXTRA_NODES)
+        start, settled = layout.carry(torch.cat([weights, weights + step]), finer).split(1)
+        fine = Linear(finer, start, unknowns, sizes)
+        fine_eliminated, fine_step, fine_predictions = _solve(fine, coarse.value.data, demand)
+        change, gap = start + fine_step - settled, (fine_predictions - predictions) / demand.noise
+        by_gap = (gap / gap.shape[1] + gap @ shifts @ shifts.T / SHIFT_PER_ERROR**2) / demand.share**2
+        by_change = finer.metric * change / demand.overall**2
+        size = float(((gap * by_gap).sum() + (change * by_change).sum()).nan_to_num(torch.inf))
+
+        pull = finer.join(Rows(by_gap / demand.noise, *map(torch.zeros_like, fine.value[1:])))
+        adjoint = fine_eliminated.solver.solve(fine.by_weight.transposed_times(pull[..., None]) + by_change[..., None])
+        rows = fine_eliminated.scale * fine.by_weight.times(torch.cat([adjoint, change[..., None]], -1))
+        patch = np.concatenate(
+            [np.repeat(p.patch, b.rows // len(p.patch)) for p, b in zip(finer.probes, finer.blocks, strict=True)]
+        )
+        blame = np.abs(np.bincount(patch, rows.prod(-1)[0].nan_to_num(0.0, 0.0, 0.0).cpu().numpy()))
+        errors[axis] = Error(size, blame * (size / blame.sum() if blame.any() and size < np.inf else 0.0))
+    return errors
+
+
+def _solve(linear: Linear, target: Tensor, demand: Demand) -> tuple[Eliminated, Tensor, Tensor]:
+    """One Gauss-Newton step of the weights alone, and the predictions after it."""
+    slope, one, value = demand.is_fit / demand.noise[None], target.new_ones(1), linear.value
+    eliminated = linear.eliminate(slope, demand.physics_factor * one, DAMPING * one)
+    rows = Rows((value.data - target) * slope, value.physics * demand.physics_factor, value.prior)
+    step = eliminated.reduce(rows)[1][0]
+    return eliminated, step, value.data + linear.layout.split(linear.by_weight.times(step[..., None])[..., 0]).data
+
+
+def _sensitive_directions(layout: PatchLayout, eliminated: Eliminated) -> Tensor:
+    """(readings, directions), orthonormal: the changes of the readings that the unknowns would absorb."""
+    sensitivities = layout.split(eliminated.root[0, : eliminated.scale.shape[1]].T).data.T.nan_to_num(0.0, 0.0, 0.0)
+    directions, values, _ = torch.linalg.svd(torch.nn.functional.normalize(sensitivities, dim=0), full_matrices=False)
+    return torch.as_tensor(directions[:, values > 1e-6])

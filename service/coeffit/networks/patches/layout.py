@@ -1,0 +1,205 @@
+"""Trial functions on patches: products of a time axis's features and a space axis's, for each experiment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from coeffit.networks.collocation.formula import Jets
+from coeffit.networks.collocation.layout import Layout, Pullback
+from coeffit.networks.collocation.points import Points
+from coeffit.networks.collocation.scales import Scales
+from coeffit.networks.collocation.statement import Rule, Statement
+from coeffit.networks.patches.axis import Axis
+from coeffit.networks.patches.dissection import Factor, Level, pack, plan_levels
+from coeffit_client.model.tree import Symbol
+
+Mesh = tuple[Axis, Axis]
+"""Time and space. A steady problem's time axis has one interval and one node."""
+# Each diagonal entry of the Gram matrix is raised by this share, so that rounding cannot leave it without a factor.
+ROUNDING = 2e-15
+
+
+class PatchLayout(Layout):
+    """Weights run over experiments, then outputs, then time, then space, and are in units of the output's scale."""
+
+    def __init__(self, statement: Statement, scales: Scales, meshes: Sequence[Mesh]) -> None:
+        self.statement, self.scales, self.meshes = statement, scales, tuple(meshes)
+        system = statement.problem.system
+        self.names = (system.time, *system.model.space)
+        self.orders = {name: tuple(statement.order(name, by) for by in self.names) for name in statement.outputs}
+        self._first_patch = np.cumsum([0, *(len(time) * len(space) for time, space in meshes)])
+        masses = [
+            np.outer(time.mass(in_time), space.mass(in_space)).ravel() / len(meshes)
+            for time, space in meshes
+            for in_time, in_space in self.orders.values()
+        ]
+        self._counts = [len(mass) for mass in masses]
+        self.metric = statement.problem.tensor(np.concatenate(masses))
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """(patches, 3): each one's experiment, and its interval in time and in space."""
+        parts = [np.indices((1, *map(len, mesh))).reshape(3, -1).T for mesh in self.meshes]
+        return np.concatenate([part + np.array([index, 0, 0]) for index, part in enumerate(parts)])
+
+    @cached_property
+    def patch_weights(self) -> dict[str, np.ndarray]:
+        """For each output, (patches, features)."""
+        firsts = iter(np.cumsum([0, *self._counts]))
+        parts: dict[str, list[np.ndarray]] = {name: [] for name in self.orders}
+        for time, space in self.meshes:
+            for name, (in_time, in_space) in self.orders.items():
+                grid = time.weights(in_time)[:, None, :, None] * space.size(in_space) + space.weights(in_space)[:, None]
+                parts[name].append(next(firsts) + grid.reshape(len(time) * len(space), -1))
+        return {name: np.concatenate(part) for name, part in parts.items()}
+
+    @cached_property
+    def levels(self) -> list[Level]:
+        time, space = self.meshes[0]
+        in_time, in_space = np.sum(list(self.orders.values()), axis=0)
+        weights = np.hstack(list(self.patch_weights.values()))
+        return plan_levels(weights, self.cells, (in_time * space.nodes, in_space * time.nodes), self.metric.device)
+
+    def places(self, points: Points) -> list[np.ndarray]:
+        return [points.coordinates.get(name, np.zeros(len(points))) for name in self.names]
+
+    def probe(self, points: Points, jets: tuple[Symbol, ...]) -> "PatchProbe":
+        patch = np.zeros(len(points), dtype=np.int64)
+        bases = {jet: np.zeros((len(points), self.patch_weights[jet.name].shape[1])) for jet in jets}
+        for index in np.unique(points.experiment):
+            here, (time, space) = points.experiment == index, self.meshes[index]
+            times, positions = (values[here] for values in self.places(points))
+            patch[here] = self._first_patch[index] + time.interval(times) * len(space) + space.interval(positions)
+            for jet, basis in bases.items():
+                (in_time, in_space), (by_time, by_space) = self.orders[jet.name], map(jet.by.count, self.names)
+                product = time.basis(in_time, times, by_time)[..., None] * self.scales.scale[jet.name]
+                basis[here] = (product * space.basis(in_space, positions, by_space)[:, None]).reshape(len(times), -1)
+        return PatchProbe(self, patch, bases)
+
+    def collocate(self, rule: Rule) -> tuple[Points, np.ndarray]:
+        parts, shares = [], []
+        for index, mesh in enumerate(self.meshes):
+            along = [axis.collocation() for axis in mesh]
+            if rule.state is not None:
+                rim = mesh[1].rim(self.orders[rule.state][1])
+                along[1] = (
+                    rim if rule.role == "rim" else (np.append(along[1][0], rim[0]), np.append(along[1][1], rim[1]))
+                )
+            if rule.face is not None:
+                held = self.names.index(rule.face[0])
+                along[held] = mesh[held].edges[[-rule.face[1]]], np.ones(1)
+            axes = dict(zip(self.names, (points for points, _ in along), strict=True))
+            parts.append(
+                Points.product(index, {name: axes[name] for name in self.statement.problem.dataset.coordinates})
+            )
+            shares.append(np.outer(along[0][1], along[1][1]).ravel() / len(self.meshes))
+        return Points.joined(parts), np.concatenate(shares)
+
+    @cached_property
+    def probes(self) -> list["PatchProbe"]:
+        return [block.probe for block in self.blocks if isinstance(block.probe, PatchProbe)]
+
+    def jacobian(self, parts: Sequence[Tensor]) -> "PatchJacobian":
+        return PatchJacobian(self, parts)
+
+    def with_meshes(self, meshes: Sequence[Mesh]) -> Self:
+        return type(self)(self.statement, self.scales, meshes)
+
+    def enriched(self, axis: int, extra: int) -> Self:
+        """With more nodes and features in every interval of one axis."""
+        richer = [replace(mesh[axis], nodes=mesh[axis].nodes + extra) for mesh in self.meshes]
+        pairs = zip(self.meshes, richer, strict=True)
+        return self.with_meshes([(time, new) if axis else (new, space) for (time, space), new in pairs])
+
+    def carry(self, weights: Tensor, target: "PatchLayout") -> Tensor:
+        """The weights that draw the same functions in another layout."""
+        parts, pieces = [], iter(weights.split(self._counts, 1))
+        for old, new in zip(self.meshes, target.meshes, strict=True):
+            for orders in self.orders.values():
+                grid = next(pieces).unflatten(1, (old[0].size(orders[0]), -1))
+                for before, after, order in zip(old, new, orders, strict=True):
+                    grid = grid.mT
+                    if after is not before:
+                        grid = after.fit(order, before.evaluate(order, grid, after.samples(order)))
+                parts.append(grid.flatten(1))
+        return torch.cat(parts, 1)
+
+
+class PatchProbe:
+    """Points are packed into chunks of one length, each within one patch, so that all work is batched products."""
+
+    def __init__(self, layout: PatchLayout, patch: np.ndarray, bases: dict[Symbol, np.ndarray]) -> None:
+        problem = layout.statement.problem
+        by_patch = np.argsort(patch, kind="stable")
+        counts = np.bincount(patch)
+        length = int(np.ceil(1.5 * len(patch) / np.count_nonzero(counts)).clip(max=counts.max()))
+        chunks = -(-counts // length)
+        rank = np.arange(len(patch)) - (np.cumsum(counts) - counts)[patch[by_patch]]
+        chunk = (np.cumsum(chunks) - chunks)[patch[by_patch]] + rank // length
+        table, column = pack(chunk, by_patch, chunks.sum(), -1)
+        table = np.where(table < 0, table[:, :1], table)
+        self.order, self.slots = table.ravel(), np.empty_like(by_patch)
+        self.slots[by_patch] = chunk * length + column
+        self.patch = patch[table[:, 0]]
+        self.patch_index = torch.as_tensor(self.patch, device=problem.device)
+        by_output = [weights[self.patch] for weights in layout.patch_weights.values()]
+        self.weights = torch.as_tensor(np.hstack(by_output), device=problem.device)
+        """(chunks, every output's features)"""
+        ends = np.cumsum([0, *(weights.shape[1] for weights in by_output)]).tolist()
+        self._columns = dict(zip(layout.orders, map(slice, ends, ends[1:]), strict=True))
+        self._bases = {jet: torch.as_tensor(basis[table], device=problem.device) for jet, basis in bases.items()}
+        self._offsets = layout.scales.offset
+
+    def jets(self, weights: Tensor) -> Jets:
+        local = weights.T[self.weights]
+        jets = {}
+        for jet, basis in self._bases.items():
+            values = (basis @ local[:, self._columns[jet.name]]).flatten(0, 1).T.contiguous()
+            jets[jet] = values if jet.by else values + self._offsets[jet.name]
+        return jets
+
+    def linearise(self, weights: Tensor) -> tuple[Jets, Pullback]:
+        return self.jets(weights), self._pull_back
+
+    def _pull_back(self, slopes: Jets) -> Tensor:
+        """(members, chunks, rows, features)"""
+        chunked = {jet: slope.unflatten(1, (len(self.patch), -1))[..., None] for jet, slope in slopes.items()}
+        first = next(iter(chunked.values()))
+        rows = first.new_zeros(*first.shape[:-1], self.weights.shape[1])
+        for jet, slope in chunked.items():
+            rows[..., self._columns[jet.name]].addcmul_(slope, self._bases[jet][:, :, None, :])
+        return rows.flatten(2, 3)
+
+
+@dataclass(frozen=True, eq=False)
+class PatchJacobian:
+    layout: PatchLayout
+    parts: Sequence[Tensor]
+
+    def times(self, steps: Tensor) -> Tensor:
+        pairs = zip(self.layout.probes, self.parts, strict=True)
+        return torch.cat([(part @ steps[:, probe.weights]).flatten(1, 2) for probe, part in pairs], 1)
+
+    def transposed_times(self, rows: Tensor) -> Tensor:
+        total = rows.new_zeros(len(self.parts[0]), len(self.layout.metric), rows.shape[2])
+        for probe, part, piece in zip(self.layout.probes, self.parts, self._pieces(rows), strict=True):
+            total.index_add_(1, probe.weights.flatten(), (part.mT @ piece).flatten(1, 2))
+        return total
+
+    def factor(self, row_scale: Tensor, diagonal: Tensor) -> Factor:
+        features = self.parts[0].shape[-1]
+        matrices = row_scale.new_zeros(len(row_scale), len(self.layout.cells), features, features)
+        for probe, part, scale in zip(self.layout.probes, self.parts, self._pieces(row_scale[..., None]), strict=True):
+            scaled = part * scale
+            matrices.index_add_(1, probe.patch_index, scaled.mT @ scaled)
+        matrices.diagonal(dim1=-2, dim2=-1).mul_(1 + ROUNDING)
+        return Factor(self.layout.levels, matrices, diagonal)
+
+    def _pieces(self, rows: Tensor) -> list[Tensor]:
+        pieces = rows.split([part.shape[1] * part.shape[2] for part in self.parts], 1)
+        return [piece.unflatten(1, part.shape[1:3]) for piece, part in zip(pieces, self.parts, strict=True)]

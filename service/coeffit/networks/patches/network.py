@@ -1,0 +1,124 @@
+"""The `windows` network for a PDE in one space dimension."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from coeffit.networks.collocation.network import CollocatedNetwork
+from coeffit.networks.collocation.points import is_fit
+from coeffit.networks.collocation.scales import Scales
+from coeffit.networks.collocation.start import quenched_faces
+from coeffit.networks.collocation.statement import state_rules
+from coeffit.networks.network import Audit, Schedule, Stage
+from coeffit.networks.patches.closure import close
+from coeffit.networks.patches.error import Demand, Error, estimate_errors
+from coeffit.networks.patches.layout import PatchLayout
+from coeffit.networks.patches.mesh import first_meshes, with_edges
+from coeffit.problem.problem import Problem
+from coeffit_client.model.tree import Symbol
+
+# Entries in the patches' matrices, for one member. With 8 members this keeps a fit under 2 GB.
+MOST_ENTRIES = 3_500_000
+ROUNDS_PER_STAGE = 3
+# Each round halves the intervals that carry this share of the error.
+BLAMED = 0.85
+# A stage's tolerance, in noise levels. Data with no noise would ask for no error at all, so noise has a floor.
+TOLERATED, LEAST_NOISE = 0.05, 1e-4
+LEAST_OVERALL = 2e-3
+# The error is estimated at this physics weight, where the equations all but hold and are still clear of rounding.
+CHECK_WEIGHT = 1e4
+# The audit fails at this error in noise levels, or this share of a state's scale over the whole box.
+FAULTY, FAULTY_OVERALL = 0.25, 0.03
+# A forward solve is audited as if it had this much noise, so it fails at an error of 0.1%.
+FORWARD_NOISE = 4e-3
+
+
+class PatchNetwork(CollocatedNetwork[PatchLayout]):
+    schedule = Schedule(first_weight=10.0, last_weight=1e6, steps_per_stage=10, is_exact=True, is_stiff=True)
+
+    def __init__(
+        self,
+        problem: Problem,
+        scales: Scales,
+        guessed: Mapping[Symbol, float],
+        unknowns: Tensor,
+        generators: Sequence[np.random.Generator],
+    ) -> None:
+        statement, scales = close(state_rules(problem), scales)
+        quenched = quenched_faces(problem, scales, guessed)
+        self._plan = first_meshes(statement, quenched, int(generators[0].integers(2**31)))
+        layout = PatchLayout(statement, scales, self._plan)
+        super().__init__(layout, unknowns.new_zeros(len(unknowns), len(layout.metric)), unknowns)
+
+    def reach(self, horizon: float) -> None:
+        """Past its last edge, a solution stays as it was there, which is the first guess for what comes next."""
+        meshes = []
+        for (planned, _), (time, space) in zip(self._plan, self.layout.meshes, strict=True):
+            start, end = planned.edges[[0, -1]]
+            edges = np.array([start, end if horizon == 1 else start + horizon * (end - start)])
+            meshes.append((with_edges(replace(time, edges=edges), np.append(time.edges, planned.edges)), space))
+        layout = self.layout.with_meshes(meshes)
+        self.install(layout, self.layout.carry(self.weights, layout))
+
+    def adapt(self, stage: Stage) -> Tensor:
+        """The member that fits best decides the patches for all."""
+        self.install(self.layout, self.weights)
+        rows, spread = self.forward(self.weights, self.unknowns), self.reading_spread()
+        misfit = ((rows.data - self.problem.tensor(self.problem.readings.values)) / spread).nan_to_num(0.0)
+        loss = misfit.square().sum(1) + stage.physics_weight * rows.physics.square().sum(1)
+        leader = loss.nan_to_num(torch.inf).argmin()[None]
+        noise = max(float(stage.tolerance[leader]) / TOLERATED, LEAST_NOISE)
+        factor = CHECK_WEIGHT**0.5 / noise
+        demand = Demand(noise * spread, TOLERATED, max(noise, LEAST_OVERALL), factor, is_fit(self.problem))
+        trial = self.select(leader)
+        for _ in range(ROUNDS_PER_STAGE):
+            finer = _halved(trial.layout, trial._errors(demand))
+            if finer is trial.layout:
+                break
+            trial.install(finer, self.layout.carry(self.weights[leader], finer))
+        is_coarse = trial.layout is not self.layout
+        if is_coarse:
+            self.install(trial.layout, self.layout.carry(self.weights, trial.layout))
+        return torch.full_like(loss, is_coarse, dtype=torch.bool)
+
+    def audit(self, sd: Tensor) -> Audit:
+        spread = self.reading_spread()
+        noise = torch.maximum(sd, (LEAST_NOISE if is_fit(self.problem) else FORWARD_NOISE) * spread)
+        share = float((noise / spread).mean())
+        demand = Demand(noise, FAULTY, max(5 * share, FAULTY_OVERALL), CHECK_WEIGHT**0.5 / share, is_fit(self.problem))
+        excess = sum(error.size for error in self._errors(demand).values()) ** 0.5
+        fault = (
+            f"Solving the equations again with more features changes the answer by {excess:.2g} times what the noise"
+            " allows. The solution may have a front too sharp to resolve, or may not exist."
+        )
+        return Audit(self.fresh_residual(), None if excess <= 1 else fault)
+
+    def _errors(self, demand: Demand) -> dict[int, Error]:
+        return estimate_errors(self.layout, self.weights, self.unknowns, self.sizes, demand)
+
+
+def _halved(layout: PatchLayout, errors: dict[int, Error]) -> PatchLayout:
+    """With the worst intervals cut in two, if the error is too large and there is room. Otherwise the same layout."""
+    total = sum(error.blame.sum() for error in errors.values())
+    if total <= 1:
+        return layout
+    strips, blames = [], []
+    for axis, error in errors.items():
+        found, strip = np.unique(layout.cells[:, [0, 1 + axis]], axis=0, return_inverse=True)
+        strips.append(np.insert(found, 1, axis, axis=1))
+        blames.append(np.bincount(strip.ravel(), error.blame))
+    blame = np.concatenate(blames)
+    worst = np.argsort(-blame)
+    chosen = np.concatenate(strips)[worst[: 1 + np.searchsorted(blame[worst].cumsum(), BLAMED * total)]]
+    meshes = [list(mesh) for mesh in layout.meshes]
+    for index, axis in np.unique(chosen[:, :2], axis=0):
+        old = meshes[index][axis]
+        meshes[index][axis] = with_edges(old, old.cuts(chosen[(chosen[:, 0] == index) & (chosen[:, 1] == axis), 2]))
+    patches = sum(len(time) * len(space) for time, space in meshes)
+    features = sum(weights.shape[1] for weights in layout.patch_weights.values())
+    if patches == len(layout.cells) or patches * features**2 > MOST_ENTRIES:
+        return layout
+    return layout.with_meshes([(time, space) for time, space in meshes])

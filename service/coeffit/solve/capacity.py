@@ -1,0 +1,60 @@
+"""How to steer the physics weight λ for a network whose residuals cannot be brought to zero.
+
+Its penalty has two parts. The slack, which the readings draw the curves into, falls as λ rises. The floor, which the
+network cannot get below, rises with λ and drags the estimates: a coefficient that multiplies a badly drawn derivative
+is shrunk. So λ rises while that pays, the network is widened when the floor is high, and if it can grow no more, λ
+steps back once. What that last stage changes in the estimates is added to their error bars.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from coeffit.networks.network import Rows
+from coeffit.solve.population import Population
+
+# The network is still learning while a stage cuts the penalty to this share.
+LEARNING = 0.6
+# In units of deviance. A floor of HIGH_FLOOR drags an estimate with a 1% standard error by a third of that error.
+SMALL_SLACK, HIGH_FLOOR = 3.0, 30.0
+# A member with this many times the best one's penalty, plus HIGH_FLOOR, has not learnt the solution.
+LAGGING = 3.0
+
+
+class Advice(NamedTuple):
+    """Members share their points and their width, so the one that fits best decides for all."""
+
+    rise: float
+    """The factor for λ. Below 1 it applies only if the network cannot be widened."""
+    is_done: bool
+    keeps_up: Tensor
+    """(members,)"""
+
+    @property
+    def lacks_capacity(self) -> bool:
+        return self.rise < 1
+
+
+def advise(
+    population: Population, score: Tensor, unit: Tensor, penalty: Tensor, before: Tensor, is_last: Tensor
+) -> Advice:
+    """`before` is the last stage's penalty over `unit`, the deviance per reading."""
+    best, penalty = score.nan_to_num(-torch.inf).argmax()[None], penalty / unit
+    keeps_up = penalty <= LAGGING * penalty[best] + HIGH_FLOOR
+    if SMALL_SLACK < penalty[best] < LEARNING * before[best]:
+        return Advice(1.0, False, keeps_up)
+    floor = float(_floor(population.select(best)) / unit[best])
+    slack = float(penalty[best]) - floor
+    is_slack = slack > SMALL_SLACK and 10 * floor < max(slack, HIGH_FLOOR)
+    if not is_last[best] and (is_slack or (slack > SMALL_SLACK and slack > 3 * floor)):
+        return Advice(10.0 if is_slack else 3.0, False, keeps_up)
+    return Advice(1 / 3, False, keeps_up) if floor > HIGH_FLOOR else Advice(1.0, True, keeps_up)
+
+
+def _floor(member: Population) -> Tensor:
+    """What one step of the weights would leave of the penalty, with no readings to pull at the curves."""
+    linear, factor = member.network.linearise(), member.physics_factor
+    nothing = torch.zeros_like(linear.value.data)
+    rows = Rows(nothing, linear.value.physics * factor[:, None], linear.value.prior)
+    return linear.eliminate(nothing, factor, member.damping.clamp(min=1.0)).reduce(rows)[0].square().sum(1)

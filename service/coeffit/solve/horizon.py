@@ -1,0 +1,85 @@
+"""A forward solve with a network that spans all times at once.
+
+From a poor first guess, training on the whole span can end in a curve that solves nothing, such as one that drops to
+zero and stays there. So whenever that fails, it is tried on a shorter span, which is then extended.
+"""
+
+import math
+
+import torch
+
+from coeffit.networks.collocation.network import CollocatedNetwork
+from coeffit.networks.network import Stage
+from coeffit.solve.forward import without_data
+from coeffit.solve.levenberg import Goal, minimise
+from coeffit.solve.population import Population
+from coeffit.solve.watch import GaveUpError, Watch
+
+# By whether the network is exact. Attempts and stages of one that is not are far dearer.
+MOST_ATTEMPTS, MOST_STAGES = {True: 120, False: 10}, {True: 10, False: 14}
+SHORTEST_STRIDE = 1e-6
+# As shares of the states' ranges: the error that patches are refined to, and the residual that counts as zero.
+TOLERANCE, SOLVED = 2e-5, 1e-6
+# A perceptron stops at the first residual. At the second it need not widen, and past the third it has failed.
+TRAINED, GOOD, POOR = 2e-5, 1e-3, 1e-2
+# It is still learning while a stage cuts its residual to this share.
+LEARNING = 0.75
+
+
+def solve_over_time(network: CollocatedNetwork, watch: Watch) -> Population:  # type: ignore[type-arg]
+    problem, is_exact = network.problem, network.schedule.is_exact
+    solved, done, stride = without_data(problem, network), 0.0, 1.0
+    for _ in range(MOST_ATTEMPTS[is_exact]):
+        trial, horizon = solved.select(solved.identity), min(done + stride, 1.0)
+        assert isinstance(trial.network, CollocatedNetwork)
+        trial.network.reach(horizon)
+        if (_refine if is_exact else _train)(trial, watch):
+            if horizon == 1:
+                return trial
+            solved, done, stride = trial, horizon, 1.5 * stride
+            watch.report("solving", 0.9 * done)
+        else:
+            stride = (horizon - done) / 4
+            if stride < SHORTEST_STRIDE or problem.system.time not in problem.dataset.coordinates:
+                break
+    place = f" past {done:.0%} of the time span" if done else ""
+    raise GaveUpError(
+        f"No solution of the equations was found{place}. It may blow up, or have a front too sharp for the network."
+        " Check the equations, the values and the conditions."
+    )
+
+
+def _refine(member: Population, watch: Watch) -> bool:
+    """Solve, and cut patches, until the error is small."""
+    for _ in range(MOST_STAGES[True]):
+        member.damping = torch.ones_like(member.damping)
+        minimise(member, Goal(member.network.schedule.steps_per_stage, absolute=1e-7), watch)
+        if not _residual(member) < SOLVED:
+            return False
+        if not member.network.adapt(_stage(member)):
+            return True
+    return False
+
+
+def _train(member: Population, watch: Watch) -> bool:
+    """Train, redraw and widen until the residual is small, or stops falling."""
+    best = residual = math.inf
+    member.damping = member.physics_factor**2 * _residual(member) ** 2 * 1e-2
+    for _ in range(MOST_STAGES[False]):
+        minimise(member, Goal(member.network.schedule.steps_per_stage, relative=1e-5), watch)
+        residual = _residual(member)
+        is_learning, best = residual < LEARNING * best, min(best, residual)
+        if not residual > TRAINED or not (is_learning or GOOD < residual < 3 * POOR):
+            break
+        if not member.network.adapt(_stage(member, lacks_capacity=not is_learning)) and not is_learning:
+            break
+    return residual < POOR
+
+
+def _stage(member: Population, lacks_capacity: bool = False) -> Stage:
+    return Stage(member.physics_weight, torch.full_like(member.damping, TOLERANCE), lacks_capacity)
+
+
+def _residual(member: Population) -> float:
+    rows = member.network.forward(member.network.weights, member.network.unknowns)
+    return float(rows.physics.norm()) / math.sqrt(rows.data.shape[1])
