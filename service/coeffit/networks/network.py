@@ -77,6 +77,8 @@ class Schedule(NamedTuple):
     """Whether the physics rows can be brought to zero. If not, λ stops rising when they stop falling."""
     is_stiff: bool = False
     """Whether a step in the unknowns changes the Jacobian too much for its factors to correct that step."""
+    first_damping: float = 1e-4
+    """As a share of the curvature that the readings give to a change of a whole state."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ from coeffit.solve.population import Population
 LEARNING = 0.6
 # In units of deviance. A floor of HIGH_FLOOR drags an estimate with a 1% standard error by a third of that error.
 SMALL_SLACK, HIGH_FLOOR = 3.0, 30.0
+# Below this λ the equations hold so loosely that error bars grow. A low floor mostly falls further once λ has risen.
+LEAST_WEIGHT = 10.0
 # A member with this many times the best one's penalty, plus HIGH_FLOOR, has not learnt the solution.
 LAGGING = 3.0
 
@@ -46,9 +48,9 @@ def advise(
         return Advice(1.0, False, keeps_up)
     floor = float(_floor(population.select(best)) / unit[best])
     slack = float(penalty[best]) - floor
-    is_slack = slack > SMALL_SLACK and 10 * floor < max(slack, HIGH_FLOOR)
-    if not is_last[best] and (is_slack or (slack > SMALL_SLACK and slack > 3 * floor)):
-        return Advice(10.0 if is_slack else 3.0, False, keeps_up)
+    is_loose = population.physics_weight[best] < LEAST_WEIGHT and floor < HIGH_FLOOR
+    if not is_last[best] and (is_loose or slack > max(SMALL_SLACK, 3 * floor)):
+        return Advice(10.0, False, keeps_up)
     return Advice(1 / 3, False, keeps_up) if floor > HIGH_FLOOR else Advice(1.0, True, keeps_up)
 
 

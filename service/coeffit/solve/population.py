@@ -14,9 +14,6 @@ from coeffit.solve.chart import Chart
 from coeffit.solve.likelihood import Likelihood
 from coeffit.solve.priors import Priors
 
-# The first damping, as a share of the curvature that the readings give to a change of a whole state.
-FIRST_DAMPING = 1e-4
-
 
 @dataclass
 class Population(Batched):
@@ -44,7 +41,7 @@ class Population(Batched):
         network = start.network
         likelihood = Likelihood.of(problems, fits, start.noise)
         chart = Chart.of(problems[0], start.unknown_scale)
-        damping = FIRST_DAMPING * likelihood.count * likelihood.signal_to_noise**2
+        damping = network.schedule.first_damping * likelihood.count * likelihood.signal_to_noise**2
         return cls(
             network=network,
             likelihood=likelihood,

@@ -36,7 +36,7 @@ FAULTY_CURVE = 2e-3
 
 
 class MlpNetwork(CollocatedNetwork[MlpLayout]):
-    schedule = Schedule(first_weight=1.0, last_weight=1e4, steps_per_stage=15, is_exact=False)
+    schedule = Schedule(first_weight=1.0, last_weight=1e4, steps_per_stage=15, is_exact=False, first_damping=0.03)
 
     def __init__(
         self,
