@@ -9,10 +9,12 @@ import numpy as np
 import torch
 
 from coeffit.choice import DEFAULT_SEEDS, Kind, choose_device, choose_network, solve_forward, start_network
+from coeffit.inference.confirm import confirm
 from coeffit.inference.estimates import figure
 from coeffit.inference.prediction import predict, trial_readings
 from coeffit.inference.search import search
 from coeffit.inference.verdict import conclude
+from coeffit.problem.condense import condensed
 from coeffit.problem.givens import gather_givens
 from coeffit.problem.problem import pose, thinned
 from coeffit.solve.watch import GaveUpError, Watch
@@ -144,7 +146,12 @@ def _fit(jobs: Sequence[_Job], device: torch.device, watch: Watch) -> list[Resul
     try:
         with _numerics(first.dataset, first.kind):
             problems = [pose(job.dataset, device) for job in jobs]
-            outcomes = search(problems, partial(start_network, first.kind), first.seeds, options, watch)
+            is_ode = first.kind == "windows" and not first.dataset.system.model.space
+            brief = [pose(few, device, p.unknowns) if is_ode and (few := condensed(p.dataset)) else p for p in problems]
+            outcomes = search(brief, partial(start_network, first.kind), first.seeds, options, watch)
+            watch.report("checking", 0.87)
+            for outcome, problem in zip(outcomes, problems, strict=True):
+                confirm(outcome, problem, options.physics_weight, watch)
             results = [
                 conclude(outcome, options, origin, watch) for outcome, origin in zip(outcomes, origins, strict=True)
             ]

@@ -63,7 +63,7 @@ def trajectory(
         settled, flat = np.split(changes, [len(changes) - directions.flat])
         is_open = np.linalg.norm(flat, axis=0) > UNSETTLED * np.ptp(curves, axis=0) + 1e-6 * np.abs(curves)
         reach = np.where(is_open, np.nan, np.linalg.norm(settled, axis=0))
-    others = []
+    others, seeds = [], [seed for seed in seeds if not np.isnan(seed.unknowns).any()]
     for group in {id(seed.group): seed.group for seed in seeds}.values():
         rows = [seed.row for seed in seeds if seed.group is group]
         mine = group.population.network.select(group.population.fit.new_tensor(rows))

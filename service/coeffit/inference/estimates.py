@@ -135,7 +135,13 @@ def distinct_optima(
         (
             first,
             Optimum(
-                parameters=dict(zip(found.problem.unknowns.names[:count], first.unknowns.tolist(), strict=False)),
+                parameters=dict(
+                    zip(
+                        found.problem.unknowns.names[:count],
+                        (found.values if first is ranked[0] else first.unknowns).tolist(),
+                        strict=False,
+                    )
+                ),
                 log_likelihood=best_log_likelihood + first.score - ranked[0].score,
                 seeds=1 + len(rest),
             ),

@@ -18,13 +18,19 @@ from coeffit.solve.levenberg import Goal, carry, minimise
 from coeffit.solve.population import Population
 from coeffit.solve.watch import Watch
 
-ROUNDS, STEPS = 24, 8
+ROUNDS, STEPS = 40, 6
 # In the chart's coordinates: the longest stride, and how far without a limit counts as infinity (a factor of 400).
 LONGEST_STRIDE, FAR = 1.0, 6.0
 # An end is found when the root of the deviance is within this share of the threshold's; the rest is interpolated.
 NEAR_ENOUGH = 0.08
+# A refit that ends beyond this multiple of the threshold's root may have lost the valley, and is tried again nearer.
+BELIEVED = 1.4
+# Strides this short, as a share of the way gone, have met a wall.
+WALL = 0.02
 # A full profile rises in steps of this share of the threshold's root, to this multiple of it.
 TRACE_STEP, TRACE_REACH = 0.25, 1.3
+# Profiles are found at this multiple of the weight at which the fit settled: more would make steps short.
+FIRMNESS = 30.0
 
 
 @dataclass
@@ -38,68 +44,70 @@ class Side:
     """The distance to the bound."""
     threshold: float
     """The root of the deviance at the end of the interval."""
-    first_stride: float
+    parabola: float
+    """The distance at which the quadratic approximation puts that end."""
     is_traced: bool
     distances: list[float] = field(default_factory=lambda: [0.0])
+    """Rising."""
     roots: list[float] = field(default_factory=lambda: [0.0])
+    longest: float = LONGEST_STRIDE
     farthest: np.ndarray | None = None
     """Every unknown's coordinate at the farthest point inside the interval."""
 
-    def note(self, distance: float, deviance: float, coordinates: np.ndarray) -> None:
-        root = math.sqrt(max(deviance, 0.0))
-        if root <= self.threshold and distance > self._inside()[0]:
-            self.farthest = coordinates
-        self.distances.append(distance)
-        self.roots.append(root)
-
     def next_distance(self) -> float | None:
         """None once there is nothing more to learn."""
-        (inside, low), beyond = self._inside(), self._beyond()
-        if self.is_traced and max(self.roots) < TRACE_REACH * self.threshold:
-            inside, low = self.distances[-1], self.roots[-1]
-            goal = low + TRACE_STEP * self.threshold
-        elif any(abs(root / self.threshold - 1) < NEAR_ENOUGH for root in self.roots) and not self._is_levelling():
+        distance, root = self.distances[-1], self.roots[-1]
+        # A profile that has bent far from a parabola may never reach the threshold, however near it comes.
+        is_levelling = distance > 1.5 * self.parabola
+        enough = TRACE_REACH if self.is_traced else 1 if is_levelling else 1 - NEAR_ENOUGH
+        is_walled = self.longest < WALL * (distance or min(self.parabola, WALL))
+        if root >= enough * self.threshold or distance >= self.room or is_walled or self._is_far():
             return None
-        elif beyond:
-            share = np.clip((self.threshold - low) / (beyond[1] - low), 0.1, 0.9)
-            return None if beyond[0] - inside < 0.03 * inside else inside + share * (beyond[0] - inside)
-        else:
-            goal = self.threshold
-        if inside >= self.room or self.is_open:
-            return None
-        stride = self.first_stride * goal / self.threshold if not inside else inside * (goal / max(low, 1e-9) - 1)
-        least = 0.5 * inside if self._is_levelling() else 0.0
-        return min(inside + min(max(stride, least), LONGEST_STRIDE), self.room)
+        rise = (
+            TRACE_STEP * self.threshold if self.is_traced else (1 + NEAR_ENOUGH * is_levelling) * self.threshold - root
+        )
+        slope = self.threshold / self.parabola
+        if distance:
+            slope = (root - self.roots[-2]) / (distance - self.distances[-2])
+        return min(distance + min(rise / max(slope, 1e-12), self.longest), self.room)
 
-    @property
-    def is_open(self) -> bool:
-        """Whether the profile stays inside the threshold toward infinity."""
-        outward = self.sign * self.origin + self._inside()[0] - max(self.sign * self.origin, 0)
-        return math.isinf(self.room) and outward >= FAR and not self._beyond()
+    def accepts(self, distance: float, deviance: float, is_converged: bool, coordinates: np.ndarray) -> bool:
+        """An unfinished refit overstates the loss, so it counts only if it is inside the interval all the same."""
+        root, stride = math.sqrt(max(deviance, 0.0)), distance - self.distances[-1]
+        if not (math.isfinite(deviance) and root < (BELIEVED if is_converged else 0.8) * self.threshold):
+            share = (
+                (self.threshold - self.roots[-1]) / (root - self.roots[-1])
+                if is_converged and not self.is_traced
+                else 0
+            )
+            self.longest = stride * max(1 / 3, min(share, 0.8))
+            return False
+        self.distances.append(distance)
+        self.roots.append(root)
+        self.longest = min(max(self.longest, 1.7 * stride), LONGEST_STRIDE)
+        if root <= self.threshold:
+            self.farthest = coordinates
+        return True
 
     @property
     def end(self) -> float:
         """The coordinate at which the interval ends."""
-        (inside, low), beyond = self._inside(), self._beyond()
-        if beyond:
-            distance = inside + (beyond[0] - inside) * (self.threshold - low) / (beyond[1] - low)
-        elif self.is_open:
+        crossing = next((step for step, root in enumerate(self.roots) if root >= self.threshold), None)
+        distance, root = self.distances[-1], self.roots[-1]
+        if crossing:
+            pair = slice(crossing - 1, crossing + 1)
+            distance = float(np.interp(self.threshold, self.roots[pair], self.distances[pair]))
+        elif root >= (1 - NEAR_ENOUGH) * self.threshold and not self._is_far():
+            distance *= self.threshold / root
+        elif self._is_far() or (math.isinf(self.room) and distance > FAR / 2):
+            # Refits can give out far along a valley, but nothing then shows that it ends.
             distance = math.inf
-        else:
-            # Cut short by the bound, by being near enough, or by refits that would not converge.
-            distance = inside * self.threshold / low if low > 1e-9 else math.inf if inside else self.first_stride
+        elif not (distance and self.longest < WALL * distance):
+            distance = max(distance, self.parabola)
         return self.origin + self.sign * min(distance, self.room)
 
-    def _inside(self) -> tuple[float, float]:
-        return max(point for point in zip(self.distances, self.roots, strict=True) if point[1] <= self.threshold)
-
-    def _beyond(self) -> tuple[float, float] | None:
-        inside = self._inside()[0]
-        return min((point for point in zip(self.distances, self.roots, strict=True) if point[0] > inside), default=None)
-
-    def _is_levelling(self) -> bool:
-        """A profile that has bent far from a parabola may never reach the threshold, however near it comes."""
-        return not self._beyond() and self._inside()[0] > 1.5 * self.first_stride
+    def _is_far(self) -> bool:
+        return math.isinf(self.room) and self.distances[-1] + min(self.sign * self.origin, 0) >= FAR
 
 
 def profile(
@@ -126,7 +134,7 @@ def _loosened(best: Finished, curvature: Curvature) -> Population:
     sd = member.likelihood.sd.clone()
     sd[0, : len(curvature.correction)] *= sd.new_tensor(np.sqrt(curvature.correction))
     member.likelihood = replace(member.likelihood, sd=sd)
-    member.physics_weight = torch.minimum(3 * best.record.settled_weight, member.physics_weight)
+    member.physics_weight = torch.minimum(FIRMNESS * best.record.settled_weight, member.physics_weight)
     member.ridge, member.damping = torch.zeros_like(member.ridge), torch.full_like(member.damping, 1e-2)
     return member
 
@@ -141,31 +149,24 @@ def _loss(population: Population) -> Tensor:
 
 
 def _march(member: Population, sides: list[Side], least: float, watch: Watch) -> None:
-    goals = [side.next_distance() for side in sides]
     population = member.select(member.fit.new_zeros(len(sides)))
     held = torch.nn.functional.one_hot(member.fit.new_tensor([side.index for side in sides]), member.anchor.shape[1])
     population.is_fixed = population.is_fixed | (held > 0)
-    tries = [0] * len(sides)
     for _ in range(ROUNDS):
-        going = [row for row, goal in enumerate(goals) if goal is not None]
-        if not going:
+        goals = {row: goal for row, side in enumerate(sides) if (goal := side.next_distance()) is not None}
+        if not goals:
             return
-        if len(going) < len(sides):
-            population, held = population.select(member.fit.new_tensor(going)), held[going]
-            sides, goals, tries = ([each[row] for row in going] for each in (sides, goals, tries))
+        if len(goals) < len(sides):
+            going = member.fit.new_tensor(list(goals))
+            population, held, sides = population.select(going), held[going], [sides[row] for row in goals]
         network, chart = population.network, population.chart
-        wanted = network.unknowns.new_tensor([s.origin + s.sign * g for s, g in zip(sides, goals, strict=True)])
-        carry(population, (wanted[:, None] - chart.coordinates(network.unknowns)) * held)
-        is_done = minimise(population, Goal(STEPS, absolute=0.02), watch)
+        weights, unknowns = network.weights.clone(), network.unknowns.clone()
+        strides = [side.sign * (goal - side.distances[-1]) for side, goal in zip(sides, goals.values(), strict=True)]
+        population.damping = member.damping.expand(len(sides)).clone()
+        carry(population, unknowns.new_tensor(strides)[:, None] * held)
+        is_converged = minimise(population, Goal(STEPS, absolute=0.03, is_strict=True), watch).tolist()
         deviances, coordinates = (_loss(population) - least).tolist(), chart.coordinates(network.unknowns).cpu().numpy()
-        tolerance = FINE_TOLERANCE / population.likelihood.signal_to_noise
-        is_done &= ~network.adapt(Stage(population.physics_weight, tolerance))
-        for row, side in enumerate(sides):
-            tries[row] += 1
-            # An unfinished refit overstates the loss, so it is believed at once only if it is inside all the same.
-            is_inside = deviances[row] < (0.8 * side.threshold) ** 2 and not side.is_traced
-            if math.isfinite(deviances[row]) and (is_done[row] or is_inside or tries[row] > 3):
-                side.note(goals[row], deviances[row], coordinates[row])
-                goals[row], tries[row] = side.next_distance(), 0
-            elif tries[row] > 3:
-                goals[row] = None
+        for row, (side, goal) in enumerate(zip(sides, goals.values(), strict=True)):
+            if not side.accepts(goal, deviances[row], is_converged[row], coordinates[row]):
+                network.weights[row], network.unknowns[row] = weights[row], unknowns[row]
+        network.adapt(Stage(population.physics_weight, FINE_TOLERANCE / population.likelihood.signal_to_noise))

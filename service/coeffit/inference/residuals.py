@@ -28,13 +28,16 @@ class Residuals:
     scores: np.ndarray
     """Each reading's pull on its prediction, which has variance 1 under any kind of noise. 0 where it is rounding."""
     sd: np.ndarray
+    noise: np.ndarray
+    """In the data's units, whatever the kind."""
 
     @classmethod
     def of(cls, problem: Problem, likelihood: Likelihood, predictions: Tensor) -> "Residuals":
         misfit, standardised = likelihood.misfit(predictions), likelihood.standardised(predictions)
-        scores = (-misfit.rows * misfit.slope / likelihood.information(predictions)).where(~likelihood.is_exact, 0)
+        information = likelihood.information(predictions)
+        scores = (-misfit.rows * misfit.slope / information).where(~likelihood.is_exact, 0)
         errors = (-likelihood.errors(predictions)[0]).where(~likelihood.is_censored, np.nan)
-        arrays = (predictions, errors, standardised, scores.nan_to_num(0.0), likelihood.sd)
+        arrays = (predictions, errors, standardised, scores.nan_to_num(0.0), likelihood.sd, 1 / information)
         return cls(problem, *(array[0, : len(problem.readings)].cpu().numpy() for array in arrays))
 
     @cached_property

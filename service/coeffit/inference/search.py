@@ -1,20 +1,18 @@
-"""Running seeds until one answer is confirmed, and checking it independently."""
+"""Running seeds until enough of them agree, and looking for rival optima."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 import torch
 
-from coeffit.inference.residuals import Residuals
-from coeffit.inference.seeds import Seed, agrees, contenders, gather, is_alias
+from coeffit.inference.outcome import Outcome
+from coeffit.inference.seeds import agrees, gather, is_alias
 from coeffit.networks.network import Start
 from coeffit.problem.outline import Outline
 from coeffit.problem.problem import Problem
-from coeffit.solve.continuation import FINE_WEIGHT, NOISE_WEIGHT, walk, warm_up
+from coeffit.solve.continuation import NOISE_WEIGHT, walk, warm_up
 from coeffit.solve.levenberg import Goal, minimise
 from coeffit.solve.population import Population
 from coeffit.solve.watch import Watch
@@ -28,39 +26,8 @@ Starter = Callable[[Sequence[Problem], Sequence[Sequence[np.random.Generator]], 
 AGREEING, MOST_ROUNDS = 3, 4
 # In further rounds, seeds take these first weights in turn. A stiffer start does better on sparse or very noisy data.
 BOLD_WEIGHTS = (1.0, 1.0, 30.0, 30.0, 1000.0, 1000.0, 0.1, 0.1)
-# An answer that the independent check contradicts is solved again, with the tolerance this much tighter each time.
-TIGHTENINGS = (0.03, 1e-3)
 # Parameters may change places if balancing the equations makes them alike in size, within this factor.
 ALIKE, MOST_SWAPS = 5.0, 10
-
-
-@dataclass(eq=False)
-class Outcome:
-    problem: Problem
-    seeds: list[Seed] = field(default_factory=list)
-    contenders: list[Seed] = field(default_factory=list)
-    """The seeds that fit as well as any, with the answer first. None, if the best did not converge."""
-    fault: str | None = None
-    equation_residual: float = math.nan
-
-    def rank(self, seeds: list[Seed], others: Sequence[Seed] = ()) -> None:
-        self.seeds, self.contenders = seeds, contenders([*seeds, *others], self.problem)
-        vars(self).pop("residuals", None)
-
-    @property
-    def best(self) -> Seed:
-        return self.contenders[0] if self.contenders else max(self.seeds, key=lambda seed: (seed.is_near, seed.score))
-
-    @cached_property
-    def residuals(self) -> Residuals:
-        member = self.best.alone.population
-        predictions = member.network.forward(member.network.weights, member.network.unknowns).data
-        return Residuals.of(self.problem, member.likelihood, predictions)
-
-    @property
-    def is_lonely(self) -> bool:
-        """Whether every other seed found something else, and worse."""
-        return len(self.contenders) == 1 and sum(seed.is_converged for seed in self.seeds) > 2 * AGREEING
 
 
 def search(
@@ -74,8 +41,6 @@ def search(
             break
     for outcome in outcomes:
         _try_swaps(outcome, options, watch)
-        watch.report("checking", 0.87)
-        _audit(outcome, options, watch)
     return outcomes
 
 
@@ -136,47 +101,3 @@ def _try_swaps(outcome: Outcome, options: FitOptions, watch: Watch) -> None:
     groups = walk(population, watch, options.physics_weight, to_beat=problem.tensor([outcome.best.score]))
     swapped = gather(groups, 1, len(outcome.seeds))[0]
     outcome.rank(outcome.seeds, [new for new in swapped if not any(new.is_beside(old) for old in outcome.seeds)])
-
-
-def _audit(outcome: Outcome, options: FitOptions, watch: Watch) -> None:
-    for tightening in (*TIGHTENINGS, None):
-        member, residuals = outcome.best.alone.population, outcome.residuals
-        if not outcome.contenders:
-            outcome.fault = _why_not_converged(outcome)
-            return
-        # Under misfit, what matters is the size of the residuals and not the noise that was stated.
-        information = member.likelihood.information(
-            member.network.forward(member.network.weights, member.network.unknowns).data
-        )
-        audit = member.network.audit(
-            max(1.0, float(np.sqrt(np.mean(residuals.scores**2)))) / information[0, : len(residuals.sd)]
-        )
-        outcome.equation_residual = audit.equation_residual
-        if audit.fault is None or options.physics_weight is not None:
-            return
-        if tightening is None or not member.network.schedule.is_exact:
-            outcome.fault = (
-                f"{audit.fault} Do not use these numbers. Check the equations, the initial values and the bounds."
-            )
-            return
-        again = member.select(member.fit.new_zeros(1))
-        again.restart(
-            max(FINE_WEIGHT, min(float(outcome.best.alone.record.settled_weight), float(member.physics_weight)))
-        )
-        (closer,) = gather(walk(again, watch, tightening=tightening), 1, outcome.best.number)[0]
-        outcome.seeds = [closer if seed is outcome.best else seed for seed in outcome.seeds]
-        outcome.contenders = [closer, *outcome.contenders[1:]] if closer.is_converged else []
-        vars(outcome).pop("residuals", None)
-
-
-def _why_not_converged(outcome: Outcome) -> str:
-    count = len(outcome.seeds)
-    if not any(math.isfinite(seed.score) for seed in outcome.seeds):
-        return (
-            f"The equations had no value from any of {count} starts. Look for a division by zero or an overflow, and give "
-            "guesses and bounds that avoid it."
-        )
-    return (
-        f"The best of {count} seeds did not converge: no curve was found that both obeys the equations and stays at a "
-        "best fit. Do not use these numbers. Check the equations, the initial values and the bounds, or give guesses."
-    )

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
 
 from coeffit.problem.problem import Problem
 from coeffit.solve.continuation import NEAR_PENALTY, Finished
@@ -34,7 +33,10 @@ class Seed:
 
     @cached_property
     def alone(self) -> Finished:
-        return self.group.select(torch.tensor([self.row], device=self.group.population.fit.device))
+        """As a population of one, for one problem."""
+        alone = self.group.select(self.group.population.fit.new_tensor([self.row]))
+        alone.population.fit = alone.population.fit * 0
+        return alone
 
 
 def gather(groups: Sequence[Finished], fits: int, first_number: int = 0) -> list[list[Seed]]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from coeffit.inference import estimates
 from coeffit.inference.bands import Directions, field_estimate, trajectory
 from coeffit.inference.diagnostics import diagnose
 from coeffit.inference.estimates import figure
+from coeffit.inference.outcome import Outcome
 from coeffit.inference.residuals import Residuals
-from coeffit.inference.search import Outcome
+from coeffit.inference.search import AGREEING
 from coeffit.inference.uncertainty import Uncertainty, assess
 from coeffit.problem.problem import Problem
 from coeffit.solve.watch import Watch
@@ -24,6 +26,9 @@ def conclude(outcome: Outcome, options: FitOptions, provenance: Provenance, watc
     """`seconds` is left at 0."""
     problem, best, seeds, residuals = outcome.problem, outcome.best, outcome.seeds, outcome.residuals
     member = best.alone.population
+    if sum(seed.is_converged for seed in seeds) > 1:
+        # A seed that never converged has no estimate, and where it stopped says nothing of the spread.
+        seeds = [seed if seed.is_converged else replace(seed, unknowns=seed.unknowns * np.nan) for seed in seeds]
     found = None if outcome.fault else assess(best.alone, residuals, options.profiles, watch)
     directions, network = Directions.of(found) if found else None, member.network
     trajectories = tuple(
@@ -77,7 +82,7 @@ def _findings(outcome: Outcome, found: Uncertainty, options: FitOptions) -> dict
 
 
 def _doubts(outcome: Outcome) -> list[FitWarning]:
-    if outcome.is_lonely:
+    if len(outcome.contenders) == 1 and sum(seed.is_converged for seed in outcome.seeds) > 2 * AGREEING:
         message = (
             f"Only one of {len(outcome.seeds)} seeds found this answer, and the others found worse ones, so a better one "
             "may have been missed. Give guesses or bounds, or raise the number of seeds."

@@ -22,13 +22,8 @@ class Givens:
 def gather_givens(request: SimulateRequest, dataset: Dataset) -> Givens:
     fit, model = request.fit, dataset.system.model
     saved = fit.covariance if fit else Covariance()
-    if fit and not (
-        len(saved.estimates) == len(saved.matrix) == len(saved.names)
-        and all(len(row) == len(saved.names) for row in saved.matrix)
-    ):
-        raise InputError.at(
-            "fit.covariance", "its names, estimates and matrix differ in size. Use a fit's result as it was saved."
-        )
+    if fit and not _is_sound(saved):
+        raise InputError.at("fit.covariance", "is incomplete or damaged. Use a fit's result as it was saved.")
     domains = {}
     for name, field in model.fields.items():
         if not (fit and name in fit.fields and list(fit.fields[name].grid) == list(field.of)):
@@ -60,12 +55,22 @@ def gather_givens(request: SimulateRequest, dataset: Dataset) -> Givens:
 
     reaches = np.zeros((len(sources), len(unknowns)))
     if sources:
-        matrix = np.nan_to_num(np.array(saved.matrix)[np.ix_(*[list(sources.values())] * 2)])
+        matrix = np.array(saved.matrix)[np.ix_(*[list(sources.values())] * 2)]
         # As correlations, since the unknowns' units may be decades apart.
         sizes = np.sqrt(np.diag(matrix).clip(min=1e-300))
         spectrum, vectors = np.linalg.eigh(matrix / sizes / sizes[:, None])
         reaches[:, list(sources)] = saved.quantile * (vectors * np.sqrt(spectrum.clip(min=0))).T * sizes
     return Givens(unknowns, values, reaches)
+
+
+def _is_sound(saved: Covariance) -> bool:
+    if any(len(each) != len(saved.names) for each in (saved.estimates, saved.matrix, *saved.matrix)):
+        return False
+    matrix = np.reshape(saved.matrix, (len(saved.names),) * 2)
+    with np.errstate(all="ignore"):
+        sizes = np.sqrt(np.diag(matrix))
+        is_bounded = (np.abs(matrix) <= 1.001 * np.outer(sizes, sizes)).all()
+    return bool(is_bounded and np.isfinite([saved.estimates, sizes]).all() and 0 < saved.quantile < np.inf)
 
 
 def _missing(name: str, fitted: list[str]) -> Violation:

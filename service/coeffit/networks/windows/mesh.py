@@ -110,11 +110,16 @@ class Mesh(Batched):
         return kinds, {**known, **{amount_symbol(index): amount for index, amount in enumerate(amounts)}}
 
     @cached_property
+    def counts(self) -> Tensor:
+        """The moments in each window."""
+        stops = torch.searchsorted(self.moments.times, self.edges[..., 1:].contiguous(), right=True)
+        return stops.diff(prepend=torch.zeros_like(stops[..., :1]))
+
+    @cached_property
     def slots(self) -> Slots:
         times, (members, _, windows) = self.moments.times, self.lengths.shape
-        stops = torch.searchsorted(times, self.edges[..., 1:].contiguous(), right=True)
-        starts = torch.nn.functional.pad(stops[..., :-1], (1, 0))
-        width = max(int((stops - starts).max()), 1)
+        stops = self.counts.cumsum(2)
+        starts, width = stops - self.counts, max(int(self.counts.max()), 1)
         index = starts[..., None] + torch.arange(width, device=times.device)
         is_used = index < stops[..., None]
         index = index.where(is_used, times.shape[2] - 1).flatten(2)

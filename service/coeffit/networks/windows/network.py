@@ -14,7 +14,7 @@ from coeffit.networks.windows.basis import COLLOCATION_TO_FRESH, FRESH_WEIGHTS, 
 from coeffit.networks.windows.check import contradiction
 from coeffit.networks.windows.dynamics import Context, Dynamics, width_symbol
 from coeffit.networks.windows.linear import WindowsLinearisation, assemble, ends_before
-from coeffit.networks.windows.mesh import Mesh
+from coeffit.networks.windows.mesh import Mesh, Moments
 from coeffit.networks.windows.scales import Scales
 from coeffit.problem.problem import Problem
 
@@ -24,10 +24,12 @@ LEAST_GRID_POINTS, GRID_POINTS_PER_WINDOW, MOST_GRID_POINTS = 200, 12, 20_000
 FAR_OFF = 300.0
 # A switch is a ramp over ±RAMP_REACH widths. A window that meets it may span no more than RAMP_STEP of them.
 RAMP_REACH, RAMP_STEP = 4.0, 3.0
+# Windows are halved at most this many times at once, and for their readings only if they hold more than this many.
+MOST_HALVINGS, FULL_WINDOW = 12, 50
 
 
 class Windows(Network):
-    schedule = Schedule(first_weight=0.01, last_weight=1e10, steps_per_stage=25, is_exact=True)
+    schedule = Schedule(first_weight=0.01, last_weight=1e13, steps_per_stage=25, is_exact=True)
 
     def __init__(
         self,
@@ -80,10 +82,27 @@ class Windows(Network):
         mesh, scales, nodes = self.mesh.select(members), self.scales.select(members), self._nodes(self.weights)
         return type(self)(problems, self.dynamics, mesh, scales, nodes[members], self.unknowns[members])
 
+    def reading(self, problem: Problem) -> Self:
+        """The only member's curves, set to predict another problem's readings: the ones that its own were merged from."""
+        mesh = replace(self.mesh, moments=Moments.of([problem]))
+        scales = self.scales.for_readings(len(problem.readings))
+        network = type(self)(
+            [problem], self.dynamics, mesh, scales, self._nodes(self.weights).clone(), self.unknowns.clone()
+        )
+        # Every window has room for as many readings as the fullest, so the fullest are cut to keep memory in bounds.
+        for _ in range(MOST_HALVINGS):
+            counts = network.mesh.counts
+            if counts.max() * counts.numel() < 2 * counts.sum() + FULL_WINDOW * counts.numel():
+                break
+            network._split(1 + (2 * counts > counts.max()).long())
+        network._reweigh()
+        return network
+
     def adapt(self, stage: Stage) -> Tensor:
-        self.scales = self.scales.following(self._nodes(self.weights), stage.physics_weight)
+        before, self.scales = self.scales, self.scales.following(self._nodes(self.weights), stage.physics_weight)
+        is_rescaled = (before.local > 5 * self.scales.local).flatten(1).any(1)
         errors = self._errors() / stage.tolerance[:, None, None]
-        is_coarse = self._split(1 + (errors > 1) + 2 * (errors > FAR_OFF))
+        is_coarse = is_rescaled | self._split(1 + (errors > 1) + 2 * (errors > FAR_OFF))
         if self.dynamics.switches.expressions:
             self.scales, is_wide = self.scales.sharper(self._switch_tests(), stage)
             is_coarse |= is_wide
@@ -110,7 +129,7 @@ class Windows(Network):
 
     def _resolve_switches(self) -> None:
         """Cut windows until each switch's ramp is sampled, so that moving it changes the rows smoothly."""
-        for _ in range(12):
+        for _ in range(MOST_HALVINGS):
             tests = self._switch_tests() / self.scales.widths[:, None, None, None]
             low, high = tests.amin(3), tests.amax(3)
             is_skipped = (low < RAMP_REACH) & (high > -RAMP_REACH) & (high - low > RAMP_STEP)

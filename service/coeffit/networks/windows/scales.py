@@ -31,6 +31,8 @@ class Scales(Batched):
     """(members, states): whether the data gave the scale. The others follow the curves."""
     least_share: Tensor
     """(members,): under lognormal noise, the smallest reading over the largest. Otherwise 1."""
+    floor: Tensor
+    """(members,): the least share of its overall scale that a growing state is measured against."""
     local: Tensor
     stiffness: Tensor
     """Both (members, experiments, windows, states). Stiffness is how much of an error the equation itself damps."""
@@ -55,6 +57,7 @@ class Scales(Batched):
             overall=overall,
             is_measured=overall > 0,
             least_share=ones,
+            floor=ones,
             local=local,
             stiffness=torch.ones_like(local),
             lengths=lengths,
@@ -84,8 +87,8 @@ class Scales(Batched):
         """Scales that suit the curves as they now are.
 
         An epidemic's first cases are nothing beside its peak, yet they decide when it comes. So where a state starts
-        small, its errors are measured against the most that it has reached so far. That is brought in as the physics
-        weight rises. Under lognormal noise every small value counts, and from the first.
+        small, its errors are measured against the most that it has reached so far. That is brought in a decade
+        at a time. Under lognormal noise every small value counts, and from the first.
         """
         largest = nodes.abs().amax(3)
         seen = torch.maximum(nodes.amax((1, 2, 3)) - nodes.amin((1, 2, 3)), 0.1 * largest.amax((1, 2)))
@@ -93,13 +96,13 @@ class Scales(Batched):
         overall = self.overall.where(self.is_measured, seen)
         first = nodes[:, :, 0, 0].abs() / overall[:, None]
         least_start = first.where(first > 1e-12, 1).amin((1, 2))
-        floor = torch.maximum(least_start, physics_weight.rsqrt()).clamp(max=1)[:, None, None, None]
+        floor = torch.maximum(least_start, self.floor.where(physics_weight < 1, self.floor / 10)).clamp(max=1)
         whole = overall[:, None, None]
-        growing = largest.cummax(2).values.clamp(floor * whole, whole)
+        growing = largest.cummax(2).values.clamp(floor[:, None, None, None] * whole, whole)
         least_share = self.least_share[:, None, None, None]
         typical = (largest * nodes.abs().mean(3)).sqrt()
         local = torch.minimum(growing, torch.maximum(typical, least_share * whole))
-        return replace(self, overall=overall, local=local.where(local.isfinite(), whole))
+        return replace(self, overall=overall, floor=floor, local=local.where(local.isfinite(), whole))
 
     def with_stiffness(self, lengths: Tensor, own_slopes: Tensor) -> Self:
         """`own_slopes` is each rate's slope in its own state, at the collocation points."""
@@ -118,6 +121,10 @@ class Scales(Batched):
         reach = tests.amax((1, 2, 3)) - tests.amin((1, 2, 3))
         reach = torch.maximum(reach, 1e-3 * tests.abs().amax((1, 2, 3))).clamp(min=1e-100)
         return replace(self, softness=softness, widths=softness[:, None] * reach)
+
+    def for_readings(self, count: int) -> Self:
+        ratio = count / self.readings
+        return replace(self, density=self.density * ratio[:, None, None], readings=self.readings * ratio)
 
     def inherited(self, parents: Tensor) -> Self:
         """For windows cut from these. `with_stiffness` must follow."""

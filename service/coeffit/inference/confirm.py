@@ -1,0 +1,74 @@
+"""Making sure of the best seed: training it on every reading, and checking it independently."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from coeffit.inference.outcome import Outcome
+from coeffit.inference.seeds import gather
+from coeffit.networks.windows.network import Windows
+from coeffit.problem.problem import Problem
+from coeffit.solve.continuation import FINE_WEIGHT, Finished, walk
+from coeffit.solve.likelihood import Likelihood
+from coeffit.solve.watch import Watch
+
+# An answer that the independent check contradicts is solved again, with the tolerance this much tighter each time.
+TIGHTENINGS = (0.03, 1e-3)
+ADVICE = "Do not use these numbers. Check the equations, the initial values and the bounds, or give guesses."
+
+
+def confirm(outcome: Outcome, problem: Problem, relaxed_weight: float | None, watch: Watch) -> None:
+    """Settle `outcome.fault`. `problem` has all the readings, where the seeds may have had a condensed few."""
+    if problem is not outcome.problem:
+        _take_all_readings(outcome, problem)
+        if outcome.contenders:
+            _train_again(outcome, relaxed_weight, 1.0, watch)
+    for tightening in (*TIGHTENINGS, None):
+        if not (outcome.contenders and outcome.best.is_converged):
+            outcome.fault = _why_not_converged(outcome)
+            return
+        network, residuals = outcome.best.alone.population.network, outcome.residuals
+        # Under misfit, what matters is the size of the residuals and not the noise that was stated.
+        audit = network.audit(problem.tensor(residuals.noise * max(1.0, float(np.sqrt(np.mean(residuals.scores**2))))))
+        outcome.equation_residual = audit.equation_residual
+        if audit.fault is None or relaxed_weight is not None:
+            return
+        if tightening is None or not network.schedule.is_exact:
+            outcome.fault = f"{audit.fault} {ADVICE}"
+            return
+        _train_again(outcome, None, tightening, watch)
+
+
+def _take_all_readings(outcome: Outcome, problem: Problem) -> None:
+    best, member = outcome.best.alone, outcome.best.alone.population
+    assert isinstance(member.network, Windows)
+    network = member.network.reading(problem)
+    predictions = network.forward(network.weights, network.unknowns).data
+    noise = problem.tensor(
+        [
+            np.std(problem.readings.values[problem.readings.observation == index])
+            for index in range(len(problem.observations))
+        ]
+    )
+    likelihood = Likelihood.of([problem], member.fit, noise[None]).refitted(predictions)
+    group = Finished(replace(member, network=network, likelihood=likelihood), best.record)
+    outcome.problem = problem
+    outcome.adopt(replace(outcome.best, group=group, row=0))
+
+
+def _train_again(outcome: Outcome, relaxed_weight: float | None, tightening: float, watch: Watch) -> None:
+    best = outcome.best.alone
+    member = best.population.select(best.population.fit)
+    member.restart(max(FINE_WEIGHT, min(float(best.record.settled_weight), float(member.physics_weight))))
+    outcome.adopt(gather(walk(member, watch, relaxed_weight, tightening), 1)[0][0])
+
+
+def _why_not_converged(outcome: Outcome) -> str:
+    count = len(outcome.seeds)
+    if not any(math.isfinite(seed.score) for seed in outcome.seeds):
+        return (
+            f"The equations had no value from any of {count} starts. Look for a division by zero or an overflow, and "
+            "give guesses and bounds that avoid it."
+        )
+    return f"The best of {count} seeds did not reach a best fit that obeys the equations. {ADVICE}"

@@ -1,0 +1,83 @@
+"""A dense log boiled down to the few readings that say the same of a smooth curve, so that seeds can search quickly.
+
+Each run of neighbouring readings becomes two: its regression line, one standard deviation of its times before and
+after their mean. That is the two-point Gauss rule for the run, so least squares on the pairs differs from least squares
+on all the readings only at fourth order in the run's length.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from coeffit_client.dataset.dataset import Dataset, Series
+
+# Fewer readings than this are fitted as they are, and so are those that cannot be merged at least this many at a time.
+LEAST_READINGS, SHORTEST_RUN = 4000, 8
+# What is left has at least this many readings, and this many in each series.
+LEAST_LEFT, LEAST_LEFT_IN_SERIES = 600, 40
+# Second differences of what is left may reach this share of its standard deviation: 20 readings in each period.
+MOST_BEND = 0.1
+# A single one may reach this share of the range, so that spikes survive, unless that leaves more than MOST_LEFT.
+SHARPEST_BEND, MOST_LEFT = 0.15, 20_000
+
+
+def condensed(dataset: Dataset) -> Dataset | None:
+    """For an ODE. None where nothing would be gained."""
+    everything = [series for run in dataset.experiments for series in run.series if len(series.values)]
+    count, time = sum(len(series.values) for series in everything), dataset.system.time
+    longest = min(2 * count // LEAST_LEFT, *(2 * len(series.values) // LEAST_LEFT_IN_SERIES for series in everything))
+    chosen, length = 0, SHORTEST_RUN
+    while count >= LEAST_READINGS and length <= longest:
+        if not all(
+            _is_smooth(series, length, time, minds_spikes=2 * count / length < MOST_LEFT) for series in everything
+        ):
+            break
+        chosen, length = length, 2 * length
+    if not chosen:
+        return None
+    experiments = [
+        replace(run, series=tuple(_merged(s, chosen, time) for s in run.series if len(s.values)))
+        for run in dataset.experiments
+    ]
+    return replace(dataset, experiments=tuple(experiments))
+
+
+def _pairs(series: Series, length: int, time: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Times and values, as logarithms under lognormal noise, and the index at which each run starts."""
+    times = series.points[time]
+    values = np.log(series.values) if series.observation.noise.kind == "lognormal" else series.values
+    starts = np.linspace(0, len(times), len(times) // length + 1).astype(int)
+    counts = np.diff(starts)
+
+    def mean(each: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(each, starts[:-1]) / counts
+
+    middle = mean(times)
+    offsets = times - np.repeat(middle, counts)
+    reach = np.sqrt(mean(offsets**2))
+    rise = mean(offsets * values) / np.where(reach > 0, reach, 1)
+    sides = np.array([-1, 1])
+    at = (middle[:, None] + reach[:, None] * sides).clip(times[starts[:-1], None], times[starts[1:] - 1, None])
+    return at.ravel(), (mean(values)[:, None] + rise[:, None] * sides).ravel(), starts[:-1]
+
+
+def _is_smooth(series: Series, length: int, time: str, minds_spikes: bool) -> bool:
+    values = _pairs(series, length, time)[1]
+    raw = np.log(series.values) if series.observation.noise.kind == "lognormal" else series.values
+    noise = np.mean(np.diff(raw, 2) ** 2) * 2 / length
+    # An oscillation faster than the runs is averaged away whole, and would pass for noise about a smooth curve.
+    if values.var() < 0.5 * (raw.var() - np.mean(np.diff(raw, 2) ** 2) / 6):
+        return False
+    # Every other point is evenly spaced, at twice the mean distance.
+    bends = np.diff(values[::2], 2)
+    if np.mean(bends**2) > (4 * MOST_BEND) ** 2 * values.var() + 1.3 * noise:
+        return False
+    return not minds_spikes or np.abs(bends).max() <= 2 * SHARPEST_BEND * np.ptp(values) + 6 * np.sqrt(noise)
+
+
+def _merged(series: Series, length: int, time: str) -> Series:
+    times, values, starts = _pairs(series, length, time)
+    kind, middles = series.observation.noise.kind, np.repeat(starts + length // 2, 2)
+    values = np.exp(values) if kind == "lognormal" else values.clip(min=0) if kind == "poisson" else values
+    sd = None if series.sd is None else series.sd[middles] / np.sqrt(length / 2)
+    return Series(series.observation, {time: times}, values, series.censored[middles], sd, series.lines[middles])
