@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from cli.decay import coeffit, least_squares, readings, write
+from coeffit.local import Local
 from coeffit_client.cli.app import main as client_main
 from coeffit_client.version import __version__
 
@@ -114,3 +116,9 @@ assert not {"torch", "pandas", "matplotlib", "grpc", "scipy"} & set(sys.modules)
     ran = subprocess.run([sys.executable, "-c", script], stdout=writer, stderr=subprocess.PIPE, text=True, timeout=120)
     os.close(writer)
     assert (ran.returncode, ran.stderr) == (0, "")
+
+
+def test_ctrl_c_ends_a_fit_quietly(monkeypatch):
+    monkeypatch.setattr(Local, "run_fit", lambda *_: signal.raise_signal(signal.SIGINT))
+    ran = coeffit(*FIT)
+    assert (ran.status, ran.out, ran.err) == (130, "", "")

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from cli.decay import coeffit, least_squares, readings
+from serving import Server
 
 K = least_squares(readings())[0][1]
 
@@ -31,3 +32,13 @@ def test_a_batch_through_a_server(server):
     bad, good = csv.DictReader(Path("out/summary.csv").read_text(encoding="utf-8-sig").splitlines())
     assert "no column" in bad["error"]
     assert float(good["k"]) == pytest.approx(K, rel=1e-3)
+
+
+def test_the_token_may_come_from_a_file(tmp_path):
+    Path("token").write_text("0123456789abcdef" * 4 + "\n")
+    with Server(tmp_path / "server", "--token-file", tmp_path / "token") as guarded:
+        refused = coeffit("jobs", "list", "--server", guarded.address)
+        admitted = coeffit("jobs", "list", "--server", guarded.address, "--token-file", "token")
+    assert refused.status == 3
+    assert "token" in refused.err
+    assert (admitted.status, admitted.out) == (0, "There are no fits.\n")

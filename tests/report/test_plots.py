@@ -5,6 +5,7 @@ import pytest
 from coeffit_client import plots
 from coeffit_client.report.plots.catalogue import pictures
 from coeffit_client.report.traces import traces
+from coeffit_client.result import Band, Estimate, FieldEstimate
 from report import samples
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -57,3 +58,30 @@ def test_thinning_keeps_the_worst_reading_and_the_whole_span():
     assert 1900 < len(shown) <= 2000
     assert np.argmax(np.abs(trace.standardised)) in shown
     assert np.diff(trace.along[shown]).max() < 0.02
+
+
+def test_a_fit_that_diverged_still_draws():
+    result = samples.failed(has_curves=True)
+    (trajectory,), (series,) = result.trajectories, result.residuals
+    wild = 1e308 * (-1.0) ** np.arange(len(series.observed))
+    curve = Band(estimate=wild, lower=wild, upper=wild, seed_spread=wild)
+    update = {
+        "parameters": {"k": Estimate(estimate=1e308, interval=(-1e308, 1e308), seed_estimates=(1e308, -1e308))},
+        "trajectories": (trajectory.model_copy(update={"observed": {"u": curve}, "equation_residual": {"u": wild}}),),
+        "residuals": (series.model_copy(update={"fitted": wild, "standardised": wild}),),
+    }
+    assert len(pictures(result.model_copy(update=update))) == 4
+
+
+def test_a_band_with_no_end_fills_its_panel_and_leaves_the_curve_its_shape():
+    x = np.linspace(0, 1, 50)
+    field = FieldEstimate(grid={"x": x}, **samples.band(x, np.where(x < 0.8, 0.05, np.inf)))
+    (axes,) = plots(samples.heat(1).model_copy(update={"fields": {"D": field}}))["fields"].axes
+    assert axes.get_ylim() == pytest.approx((-1, 2), abs=0.05)
+    assert axes.collections[0].get_paths()[0].contains_point((0.9, 1.99))
+
+
+def test_readings_over_many_decades_get_a_logarithmic_axis():
+    result, t = samples.spring(), np.geomspace(1e-4, 10, 30)
+    stiff = result.model_copy(update={"residuals": (samples.readings("run", "position", {"t": t}, np.exp(-t)),)})
+    assert [plots(one)["fit"].axes[0].get_xscale() for one in (result, stiff)] == ["linear", "symlog"]

@@ -118,17 +118,25 @@ class FitMethod(Method):
 class Place:
     context: typer.Context
     """Its `obj` makes the local back end, where one is installed."""
-    server: Annotated[
-        str | None,
-        _option(_SERVER, "HOST:PORT", "Use this server. A token and TLS files are taken from COEFFIT_* variables."),
+    server: Annotated[str | None, _option(_SERVER, "HOST:PORT", "Use this server, and not this machine.")] = None
+    token_file: Annotated[Path | None, _option(_SERVER, "FILE", "Holds the server's token. Or set COEFFIT_TOKEN.")] = (
+        None
+    )
+    tls_ca: Annotated[
+        Path | None, _option(_SERVER, "FILE", "Who signed the server's certificate. Or set COEFFIT_TLS_CA.")
     ] = None
 
     def client(self) -> "Client":
         from coeffit_client.client import Client
+        from coeffit_client.client.channel import Security
+        from coeffit_client.wire.link import read_credential
 
         if self.server is None:
             raise InputError.at("--server", "is needed for this; give the address of `coeffit serve` as HOST:PORT")
-        return Client(self.server)
+        security = Security(tls_ca=self.tls_ca) if self.tls_ca else Security()
+        if token := read_credential(self.token_file, "--token-file"):
+            security["token"] = token.decode(errors="replace")
+        return Client(self.server, **security)
 
     @contextmanager
     def backend(self) -> Iterator["Backend"]:

@@ -33,6 +33,7 @@ def _scaled(values: Floats, span: Floats, size: int) -> list[int]:
     return scaled
 
 
+@np.errstate(all="ignore")
 def sketch(result: Result) -> Sketch:
     shown = list(islice(traces(result), MOST_TRACES))
     readings, fit = [], []

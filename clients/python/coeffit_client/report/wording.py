@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
 from coeffit_client.model.wording import counted, listed
 from coeffit_client.report.rounding import ERROR_DIGITS, MISSING, brief, rounded
 from coeffit_client.result import Estimate, FieldEstimate, NoiseLevel, Result, Verdict
@@ -100,7 +102,8 @@ def _noise(level: NoiseLevel) -> str:
 
 
 def _field(field: FieldEstimate) -> str:
-    half_width = (field.upper - field.lower) / 2
+    with np.errstate(all="ignore"):
+        half_width = (field.upper - field.lower) / 2
     return (
         f"{brief(field.estimate.min(), 3)} to {brief(field.estimate.max(), 3)} over {', '.join(field.grid)}; "
         f"95% band ± {brief(half_width.min(), ERROR_DIGITS)} to ± {brief(half_width.max(), ERROR_DIGITS)}"

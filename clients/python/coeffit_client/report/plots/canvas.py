@@ -12,6 +12,7 @@ from matplotlib import font_manager, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
+from numpy.typing import ArrayLike
 
 from coeffit_client.report.rounding import brief
 from coeffit_client.result import Band
@@ -27,6 +28,7 @@ MOST_PANELS = 24
 """More would take many seconds to draw and would not be read."""
 CROWDED = 0.02
 """The share of an axis in which half of its points can no longer be told apart."""
+LARGEST = 1e150
 LONGEST_LABEL = 44
 _EAST_ASIAN_FONTS = (
     "Noto Sans CJK JP",
@@ -98,21 +100,28 @@ def sheet(
     return figure, [(item, grid[index]) for index, item in enumerate(shown)]
 
 
+def drawable(values: ArrayLike) -> Floats:
+    """NaN in place of what is missing, and of what a diverged fit has made too large for matplotlib's arithmetic."""
+    floats = np.asarray(values, dtype=np.float64)
+    return np.where(np.abs(floats) < LARGEST, floats, np.nan)
+
+
 def draw_band(axes: Axes, along: Floats, band: Band) -> None:
     order = np.argsort(along, kind="stable")
-    (curve,) = axes.plot(along[order], band.estimate[order], color=FIT, linewidth=1.4, label="fit", zorder=3)
-    is_bounded = np.isfinite(band.upper - band.lower)
-    if not is_bounded.any() or np.array_equal(band.lower, band.upper):
+    curve, lower, upper = drawable(band.estimate[order]), band.lower[order], band.upper[order]
+    axes.plot(along[order], curve, color=FIT, linewidth=1.4, label="fit", zorder=3)
+    if np.isnan(curve).all() or not (upper > lower).any():
         return
-    low, high = np.nanmin(curve.get_ydata()), np.nanmax(curve.get_ydata())
-    axes.fill_between(
-        along[order], band.lower[order], band.upper[order], color=FIT, alpha=0.22, linewidth=0, label="95% band"
-    )
     # A band that balloons where the data say nothing runs off the panel, and does not flatten the curve.
-    reach = max(high - low, 2 * float(np.median((band.upper - band.lower)[is_bounded])))
+    low, high, widths = np.nanmin(curve), np.nanmax(curve), drawable(upper - lower)
+    reach = max(high - low, 0 if np.isnan(widths).all() else 2 * np.nanmedian(widths)) or abs(high) or 1
+    lower, upper = (np.clip(edge, low - 2 * reach, high + 2 * reach) for edge in (lower, upper))
+    filled = axes.fill_between(along[order], lower, upper, color=FIT, alpha=0.22, linewidth=0)
+    # Before matplotlib 3.11, a figure's legend cannot show a subfigure's collection, so an empty patch stands in.
+    axes.fill([], [], color=FIT, alpha=filled.get_alpha(), linewidth=0, label="95% band")
     bottom, top = axes.get_ylim()
-    if bottom < low - reach or top > high + reach:
-        axes.set_ylim(max(bottom, low - reach), min(top, high + reach), auto=None)
+    drawn = np.concatenate([drawable(line.get_ydata()) for line in axes.get_lines()])
+    axes.set_ylim(max(bottom, np.nanmin(drawn) - reach), min(top, np.nanmax(drawn) + reach))
 
 
 def spread_out(axes: Axes, along: Floats) -> None:

@@ -9,7 +9,18 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from coeffit_client.report.plots.canvas import ALERT, FAINT, FIT, INK, draw_band, label, legend_from, sheet, spread_out
+from coeffit_client.report.plots.canvas import (
+    ALERT,
+    FAINT,
+    FIT,
+    INK,
+    draw_band,
+    drawable,
+    label,
+    legend_from,
+    sheet,
+    spread_out,
+)
 from coeffit_client.report.traces import Trace, lines_of, traces
 from coeffit_client.result import Band, Result, Trajectory
 from coeffit_client.tables.table import Floats
@@ -23,9 +34,11 @@ FAR_OUT = 4
 
 def _draw_trace(top: Axes, bottom: Axes, trace: Trace, most: int) -> None:
     shown = trace.thinned(most)
-    along, observed, standardised = trace.along[shown], trace.observed[shown], trace.standardised[shown]
+    along, observed, fitted, standardised = (
+        drawable(values[shown]) for values in (trace.along, trace.observed, trace.fitted, trace.standardised)
+    )
     size = float(np.clip(45 / np.sqrt(len(shown)), 1, 4))
-    is_censored = np.isnan(standardised) & np.isfinite(trace.fitted[shown]) & np.isfinite(standardised).any()
+    is_censored = np.isnan(trace.standardised[shown]) & np.isfinite(fitted) & np.isfinite(standardised).any()
     dots: dict[str, Any] = {"markersize": size, "markeredgewidth": 0, "alpha": 0.8}
     top.plot(along[~is_censored], observed[~is_censored], "o", color=INK, label="readings", **dots)
     if is_censored.any():
@@ -34,7 +47,7 @@ def _draw_trace(top: Axes, bottom: Axes, trace: Trace, most: int) -> None:
         draw_band(top, *trace.curve)
     else:
         order = np.argsort(along)
-        top.plot(along[order], trace.fitted[shown][order], color=FIT, linewidth=1.4, label="fit")
+        top.plot(along[order], fitted[order], color=FIT, linewidth=1.4, label="fit")
     is_far = np.abs(standardised) > FAR_OUT
     bottom.axhspan(-2, 2, color=FAINT, alpha=0.18, linewidth=0)
     bottom.axhline(0, color=FIT, linewidth=0.8)

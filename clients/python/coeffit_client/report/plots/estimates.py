@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from coeffit_client.report.plots.canvas import ALERT, FAINT, FIT, INK, Sheet, label, legend_from, sheet
+from coeffit_client.report.plots.canvas import ALERT, FAINT, FIT, INK, Sheet, drawable, label, legend_from, sheet
 from coeffit_client.result import Result
 
 MOST_NUMBERED = 12
@@ -16,12 +16,12 @@ def seeds_plot(result: Result) -> Figure:
     figure, places = sheet([item for item in result.estimates.items() if item[1].seed_estimates], height=1.8)
     for (name, found), place in places:
         axes = figure.add_subplot(place, title=label(name), xlabel="seed")
-        seeds = np.array(found.seed_estimates, dtype=float)
+        seeds = drawable(np.array(found.seed_estimates, dtype=float))
         axes.plot(np.arange(len(seeds)) + 1, seeds, "o", color=INK, markersize=4, label="each seed's estimate")
-        if found.estimate is not None:
-            axes.axhline(found.estimate, color=FIT, linewidth=1.2, label="estimate", zorder=1)
-        low, high = found.interval
-        if low is not None and high is not None:
+        low, estimate, high = drawable(np.array([found.interval[0], found.estimate, found.interval[1]], dtype=float))
+        if np.isfinite(estimate):
+            axes.axhline(estimate, color=FIT, linewidth=1.2, label="estimate", zorder=1)
+        if low < high:
             axes.axhspan(low, high, color=FIT, alpha=0.18, linewidth=0, label="95% interval")
         axes.use_sticky_edges = False
         axes.margins(y=0.15)

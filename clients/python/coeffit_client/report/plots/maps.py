@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure, SubFigure
 
-from coeffit_client.report.plots.canvas import ALERT, FAINT, INK, draw_band, label, sheet
+from coeffit_client.report.plots.canvas import ALERT, FAINT, INK, draw_band, drawable, label, sheet
 from coeffit_client.report.traces import place
 from coeffit_client.result import FieldEstimate, Result, Trajectory
 from coeffit_client.tables.table import Floats
@@ -63,8 +63,8 @@ def _draw_plane(axes: Axes, surface: _Surface, cut: Mapping[str, float]) -> Quad
     xs, columns = np.unique(surface.grid[across][inside], return_inverse=True)
     ys, rows = np.unique(surface.grid[up][inside], return_inverse=True)
     plane = np.full((len(ys), len(xs)), np.nan)
-    plane[rows, columns] = surface.values[inside]
-    finite = surface.values[np.isfinite(surface.values)]
+    plane[rows, columns] = drawable(surface.values[inside])
+    finite = surface.values[np.isfinite(drawable(surface.values))]
     low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
     if surface.is_signed:
         low, high = -max(-low, high), max(-low, high)
@@ -88,7 +88,7 @@ def _draw_surface(figure: SubFigure, surface: _Surface, time: str) -> None:
     if len(surface.grid) == 1:
         ((axis, along),) = surface.grid.items()
         axes = figure.add_subplot(xlabel=label(axis), ylabel=label(surface.name), title=label(surface.title))
-        axes.plot(along, surface.values, color=ALERT, linewidth=1.2)
+        axes.plot(along, drawable(surface.values), color=ALERT, linewidth=1.2)
         axes.axhline(0, color=FAINT, linewidth=0.8)
         return
     cuts = _cuts(surface.grid, time)
