@@ -4,7 +4,6 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
@@ -66,11 +65,17 @@ def call(function: str | Curve, *arguments: Expression) -> Expression:
 
 
 def add(*terms: Expression) -> Expression:
-    return reduce(lambda left, right: call("add", left, right), terms, ZERO)
+    return _combined("add", ZERO, terms)
 
 
 def mul(*factors: Expression) -> Expression:
-    return reduce(lambda left, right: call("mul", left, right), factors, ONE)
+    return _combined("mul", ONE, factors)
+
+
+def _combined(function: str, total: Expression, parts: tuple[Expression, ...]) -> Expression:
+    for part in parts:
+        total = call(function, total, part)
+    return total
 
 
 def substitute(root: Expression, replacements: Mapping[Symbol, Expression]) -> Expression:
