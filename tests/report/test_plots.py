@@ -85,3 +85,10 @@ def test_readings_over_many_decades_get_a_logarithmic_axis():
     result, t = samples.spring(), np.geomspace(1e-4, 10, 30)
     stiff = result.model_copy(update={"residuals": (samples.readings("run", "position", {"t": t}, np.exp(-t)),)})
     assert [plots(one)["fit"].axes[0].get_xscale() for one in (result, stiff)] == ["linear", "symlog"]
+
+
+def test_many_snapshots_give_one_panel_of_all_and_a_sample_from_first_to_last():
+    grid = samples.mesh(t=np.arange(30.0), x=np.linspace(0, 1, 40))
+    result = samples.heat(1).model_copy(update={"residuals": (samples.readings("rod", "u", grid, grid["x"]),)})
+    everything, first, *_, last = traces(result)
+    assert (len(everything.observed), first.title, last.title) == (1200, "t = 0", "t = 29")

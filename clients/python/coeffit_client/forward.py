@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 Grid = Mapping[str, ArrayLike]
 """Each column's values. The points are all their combinations."""
-TIMES_PREDICTED = 201
 
 
 def evenly(first: float, last: float, count: int) -> list[float]:
@@ -92,7 +91,7 @@ def _fitted_grids(model: Model, fit: Result, grid: Grid, until: float | None) ->
             end = float(trajectory.grid[time].max()) if until is None else until
             if not start < end < math.inf:
                 raise InputError.at("until", f"is {end:g}; give a time after the start, {start:g}")
-            axes[time] = evenly(start, end, TIMES_PREDICTED)
+            axes[time] = evenly(start, end, len(np.unique(trajectory.grid[time])))
         # An experiment takes its name from its table's stem.
         tables.append(_grid_table(model, axes | dict(grid), "grid" if is_shared else f"{trajectory.experiment}.grid"))
     return tables

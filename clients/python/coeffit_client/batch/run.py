@@ -50,10 +50,9 @@ class _Ledger:
             if isinstance(member.request, InputError):
                 self._enter(index, member, Row.of(member.name, member.source, member.request))
                 continue
-            task = _Task(
-                index, member, member.request, self._store and self._store.path_for(member.name, member.request)
-            )
-            if task.file and (earlier := Store.find(task.file)):
+            file = self._store.path_for(member.name, member.request) if self._store else None
+            task = _Task(index, member, member.request, file)
+            if file and (earlier := Store.find(file)):
                 self.finish(task, earlier, is_reused=True)
             else:
                 yield task

@@ -1,7 +1,8 @@
 """A result's readings sorted into what one panel can show: a column, a sensor or a snapshot."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,12 @@ from coeffit_client.report.rounding import brief
 from coeffit_client.result import Band, Residuals, Result
 from coeffit_client.tables.table import Floats
 
+Item = TypeVar("Item")
+
 LEAST_PER_TRACE = 5
 """With fewer readings to a sensor or a snapshot, on average, they count as scattered."""
+MOST_LINES, LINES_SAMPLED = 24, 8
+"""A column with more sensors or snapshots shows all its readings in one panel, and a sample of them after it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +40,11 @@ class Trace:
         # Steps of the golden ratio, since a fixed stride could beat against an oscillation.
         spread = np.arange(most - len(worst)) * (np.sqrt(5) - 1) / 2 % 1
         return np.union1d(worst, (spread * len(self.along)).astype(np.intp))
+
+
+def sample(items: Sequence[Item], most: int = LINES_SAMPLED) -> list[Item]:
+    """The first, the last, and others evenly between."""
+    return [items[index] for index in np.unique(np.linspace(0, len(items) - 1, most).round().astype(int))]
 
 
 def place(point: Mapping[str, float]) -> str:
@@ -75,15 +85,17 @@ def traces(result: Result) -> Iterator[Trace]:
         if not len(series.observed):
             continue
         axis, lines = lines_of(series.grid)
-        curve = _curve(result, series, axis)
-        for where, rows in lines:
+        panels = [(axis, *line) for line in lines]
+        if len(panels) > MOST_LINES:
+            panels = [(None, "all readings", np.arange(len(series.observed))), *sample(panels)]
+        for along, where, rows in panels:
             yield Trace(
                 ", ".join(filter(None, (series.experiment if is_joint else "", where))),
                 series.column,
-                axis,
-                (series.grid[axis] if axis else series.fitted)[rows],
+                along,
+                (series.grid[along] if along else series.fitted)[rows],
                 series.observed[rows],
                 series.fitted[rows],
                 series.standardised[rows],
-                curve,
+                _curve(result, series, along),
             )

@@ -1,6 +1,5 @@
 """Readings with their fit and residuals, and curves with their bands."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -21,13 +20,12 @@ from coeffit_client.report.plots.canvas import (
     sheet,
     spread_out,
 )
-from coeffit_client.report.traces import Trace, lines_of, traces
+from coeffit_client.report.traces import Trace, lines_of, sample, traces
 from coeffit_client.result import Band, Result, Trajectory
 from coeffit_client.tables.table import Floats
 
 MOST_DOTS = 20_000
 """On one sheet. More only darken it."""
-MOST_IN_LEGEND = 6
 FAR_OUT = 4
 """Noise levels. Normal noise goes this far once in 16,000 readings."""
 
@@ -77,11 +75,11 @@ def _draw_lines(axes: Axes, grid: Mapping[str, Floats], band: Band) -> None:
     elif len(lines) == 1:
         draw_band(axes, grid[axis], band)
     else:
-        for (where, rows), colour in zip(lines, colormaps["viridis"](np.linspace(0, 0.9, len(lines))), strict=True):
+        shown = sample(lines)
+        for (where, rows), colour in zip(shown, colormaps["viridis"](np.linspace(0, 0.85, len(shown))), strict=True):
             axes.plot(grid[axis][rows], band.estimate[rows], color=colour, linewidth=1.2, label=label(where))
             axes.fill_between(grid[axis][rows], band.lower[rows], band.upper[rows], color=colour, alpha=0.2, lw=0)
-        # The colours run in order, so a few entries explain them all.
-        axes.legend(handles=axes.get_lines()[:: math.ceil(len(lines) / MOST_IN_LEGEND)])
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     spread_out(axes, grid[axis])
     axes.set_xlabel(label(axis))
 

@@ -10,7 +10,7 @@ from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure, SubFigure
 
 from coeffit_client.report.plots.canvas import ALERT, FAINT, INK, draw_band, drawable, label, sheet
-from coeffit_client.report.traces import place
+from coeffit_client.report.traces import place, sample
 from coeffit_client.result import FieldEstimate, Result, Trajectory
 from coeffit_client.tables.table import Floats
 
@@ -49,10 +49,8 @@ def _cuts(grid: Mapping[str, Floats], time: str) -> list[dict[str, float]]:
     held = sorted(grid, key=lambda name: (name != time, -list(grid).index(name)))[: max(len(grid) - 2, 0)]
     if not held:
         return [{}]
-    steps = np.unique(grid[held[0]])
-    chosen = steps[np.unique(np.linspace(0, len(steps) - 1, SNAPSHOTS).round().astype(int))]
     midway = {name: float(np.quantile(np.unique(grid[name]), 0.5, method="lower")) for name in held[1:]}
-    return [{held[0]: float(step), **midway} for step in chosen]
+    return [{held[0]: step, **midway} for step in sample(np.unique(grid[held[0]]).tolist(), SNAPSHOTS)]
 
 
 def _draw_plane(axes: Axes, surface: _Surface, cut: Mapping[str, float]) -> QuadMesh:
