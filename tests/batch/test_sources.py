@@ -43,9 +43,10 @@ def test_files_of_one_name_are_told_apart_by_no_more_than_it_takes():
 
 def test_a_folder_gives_its_data_and_says_what_it_passed_over():
     touch("d/run.csv", "d/photo.jpg", "d/model.yaml", "d/.hidden.csv", "d/~$open.xlsx", "d/.git/x.csv", "d/x.log")
+    Path("d/loop").symlink_to(".")
     sources, passed_over = find_sources(["d", "d/*.log", "d/../d/run.csv"])
     assert [source.name for source in sources] == ["run", "x"]
-    assert passed_over == [Path("d/photo.jpg")]
+    assert passed_over == [Path("d/loop"), Path("d/photo.jpg")]
 
 
 def test_a_file_with_brackets_in_its_name_is_not_a_pattern():

@@ -25,11 +25,18 @@ def test_a_saved_fit_reads_back(tmp_path):
 
 
 def test_a_new_fit_clears_the_last_ones_files_and_no_others(tmp_path):
-    (tmp_path / "fields.csv").write_text("mine")
     save(samples.failed(has_curves=True), tmp_path)
+    (tmp_path / "fields.csv").write_text("mine")
     assert {"fit.png", "residuals.csv"} < names_in(tmp_path)
     save(samples.failed(has_curves=False), tmp_path)
     assert names_in(tmp_path) == {"result.json", "report.html", "estimates.csv", "seeds.png", "fields.csv"}
+
+
+def test_a_table_that_is_not_ours_is_not_overwritten(tmp_path):
+    (tmp_path / "residuals.csv").write_text("mine")
+    with pytest.raises(InputError, match="not from an earlier fit"):
+        save(samples.spring(), tmp_path)
+    assert (tmp_path / "residuals.csv").read_text() == "mine"
 
 
 def test_no_cell_is_a_live_formula_and_negative_numbers_stay_numbers():

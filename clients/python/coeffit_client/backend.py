@@ -1,5 +1,6 @@
 """Where work runs. A subclass runs requests, here or on a server; the calls that users make are built on that."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
@@ -53,6 +54,8 @@ class Backend(ABC):
         summary = run_batch(
             self.run_fits, model, data, by=by, each=each, out=out, pages=pages, on_progress=on_progress, **options
         )
+        if summary.omissions:
+            warnings.warn(summary.omissions, stacklevel=2)
         return summary.frame()
 
     def simulate(

@@ -235,10 +235,12 @@ class Result(Record):
 
     # Python and Jupyter look for these on the class, so they alone reach forward to the reports.
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         from coeffit_client.report import display
 
         return display.result_text(self)
+
+    __str__ = __repr__
 
     def _repr_html_(self) -> str:
         from coeffit_client.report import display

@@ -34,6 +34,8 @@ class Source:
 def _files_under(folder: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder, onerror=_refuse_folder):
         folders[:] = sorted(name for name in folders if not name.startswith(_NOT_THE_USERS))
+        # Links to folders are not followed, but are named among what was passed over.
+        files += [name for name in folders if Path(parent, name).is_symlink()]
         yield from (Path(parent, name) for name in sorted(files) if not name.startswith(_NOT_THE_USERS))
 
 

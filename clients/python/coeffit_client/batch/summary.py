@@ -12,7 +12,7 @@ from coeffit_client.batch.store import SUMMARY
 from coeffit_client.errors import CoeffitError, InputError
 from coeffit_client.frames import Columns, stacked
 from coeffit_client.model.schema import Model
-from coeffit_client.model.wording import counted
+from coeffit_client.model.wording import counted, listed
 from coeffit_client.report.files import write_csv, write_whole
 from coeffit_client.report.folder import PAGE
 from coeffit_client.report.html import render
@@ -127,6 +127,11 @@ class Summary:
         counts = Counter(row.verdict for row in self.rows)
         verdicts = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in reversed(DOUBT) if counts[verdict])
         return f"{counted(len(self.rows), 'fit')}: {verdicts}"
+
+    @property
+    def omissions(self) -> str:
+        count = counted(len(self.passed_over), "file")
+        return f"Passed over {count} not named like data: {listed(self.passed_over)}" if self.passed_over else ""
 
     def frame(self) -> "DataFrame":
         rows = self.rows

@@ -7,7 +7,6 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from coeffit_client.batch.summary import Summary
-from coeffit_client.model.wording import counted, listed
 from coeffit_client.report import wording
 from coeffit_client.report.terminal import (
     VERDICT_STYLES,
@@ -38,9 +37,7 @@ def batch_view(summary: Summary) -> Group:
     closing = [
         summary.tally + (f" ({reused:,} done earlier)" if reused else ""),
         f"Shown: {MOST_ROWS} of them, the doubtful first." if is_cut else "",
-        f"Passed over {counted(len(summary.passed_over), 'file')} not named like data: {listed(summary.passed_over)}"
-        if summary.passed_over
-        else "",
+        summary.omissions,
     ]
     return paragraphs(
         table(("name", "verdict", *names), cells, figures=range(2, 2 + len(names))),

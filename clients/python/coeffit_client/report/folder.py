@@ -41,6 +41,11 @@ def load_result(source: str | PathLike[str]) -> Result:
 
 def check_folder(folder: Path, inputs: Iterable[Path]) -> None:
     check_outputs(folder, (RESULT, PAGE, *_TABLES), inputs)
+    for path in (folder / name for name in _TABLES):
+        if path.exists() and not is_saved_fit(path):
+            raise InputError.at(
+                str(path), "is not from an earlier fit, and would be overwritten; choose another folder"
+            )
 
 
 def is_saved_fit(path: Path) -> bool:
