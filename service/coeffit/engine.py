@@ -1,5 +1,6 @@
 """From a request to its result: the one way into the numerics."""
 
+import gc
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -176,3 +177,7 @@ def _numerics(dataset: Dataset, kind: Kind) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(threads)
+
+
+# Importing torch leaves a full collection due, which takes longer than a small fit. It belongs to start-up.
+gc.collect()

@@ -126,7 +126,7 @@ def _with_shared_noise(residuals: Residuals, innovations: np.ndarray, pulls: np.
     alone, sensors = pulls.T @ pulls, int(residuals.sensor.max()) + 1
     if not 1 < sensors <= MOST_SENSORS:
         return alone
-    moment = np.unique(residuals.problem.readings.experiment + 1j * residuals.clock, return_inverse=True)[1]
+    moment = residuals.moment
     shape = (moment.max() + 1, sensors)
     if shape[0] * sensors > 10 * len(moment):
         return alone

@@ -18,7 +18,7 @@ from coeffit.solve.levenberg import Goal, carry, minimise
 from coeffit.solve.population import Population
 from coeffit.solve.watch import Watch
 
-ROUNDS, STEPS = 40, 6
+ROUNDS, STEPS = 40, 10
 # In the chart's coordinates: the longest stride, and how far without a limit counts as infinity (a factor of 400).
 LONGEST_STRIDE, FAR = 1.0, 6.0
 # An end is found when the root of the deviance is within this share of the threshold's; the rest is interpolated.
@@ -31,6 +31,8 @@ WALL = 0.02
 TRACE_STEP, TRACE_REACH = 0.25, 1.3
 # Profiles are found at this multiple of the weight at which the fit settled: more would make steps short.
 FIRMNESS = 30.0
+# Each refit starts with this damping, which keeps it from sliding far along a valley in one step.
+DAMPING = 0.5
 
 
 @dataclass
@@ -135,7 +137,7 @@ def _loosened(best: Finished, curvature: Curvature) -> Population:
     sd[0, : len(curvature.correction)] *= sd.new_tensor(np.sqrt(curvature.correction))
     member.likelihood = replace(member.likelihood, sd=sd)
     member.physics_weight = torch.minimum(FIRMNESS * best.record.settled_weight, member.physics_weight)
-    member.ridge, member.damping = torch.zeros_like(member.ridge), torch.full_like(member.damping, 1e-2)
+    member.ridge, member.damping = torch.zeros_like(member.ridge), torch.full_like(member.damping, DAMPING)
     return member
 
 

@@ -55,6 +55,11 @@ class Residuals:
         return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 
     @cached_property
+    def moment(self) -> np.ndarray:
+        """A number for each time in each experiment."""
+        return np.unique(self.problem.readings.experiment + 1j * self.clock, return_inverse=True)[1]
+
+    @cached_property
     def order(self) -> np.ndarray:
         """The readings of one sensor in one experiment after another, each in order of time."""
         return np.lexsort((self.clock, self.sensor, self.problem.readings.experiment))
@@ -93,10 +98,14 @@ class Residuals:
             earlier, later = self.pairs(lag)
             if len(earlier) < 4:
                 break
-            total = self.normalised[earlier] @ self.normalised[later]
+            products = self.normalised[earlier] * self.normalised[later]
+            total, scatter = products.sum(), products - products.mean()
+            # Sensors that share their noise repeat one another's evidence.
+            together = np.bincount(self.moment[earlier], scatter)
+            repeats = max(together @ together / (scatter @ scatter), 1.0) if scatter.any() else 1.0
             if influence is not None and self.normalised.any():
                 total += np.sum(influence[earlier] * influence[later])
-            statistics.append(total / np.sqrt(len(earlier)))
+            statistics.append(total / np.sqrt(len(earlier) * repeats))
         if not statistics:
             return False
         pattern = chdtrc(len(statistics), np.square(statistics).sum())

@@ -26,9 +26,16 @@ def _guess(entry: Parameter | UnknownField) -> float | None:
 
 
 def draw_unknowns(
-    problem: Problem, guessed: Mapping[Symbol, float], sizes: Mapping[str, float], random: np.random.Generator
+    problem: Problem,
+    guessed: Mapping[Symbol, float],
+    sizes: Mapping[str, float],
+    random: np.random.Generator,
+    exact: Mapping[Symbol, float] = {},
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One seed's start, and the typical size of each unknown. Initial values are left at 0, with a size of 1."""
+    """One seed's start, and the typical size of each unknown. Initial values are left at 0, with a size of 1.
+
+    Parameters in `exact` start at just those values, bounds allowing.
+    """
     unknowns = problem.unknowns
     start, scale = np.zeros(len(unknowns)), np.ones(len(unknowns))
     # Most coefficients are positive as written, so only some seeds try other signs.
@@ -39,6 +46,7 @@ def draw_unknowns(
         value = centre * (GUESSED_SPREAD if symbol in guessed else BALANCED_SPREAD) ** random.uniform(-1, 1)
         if symbol not in guessed and (high <= 0 or (low < 0 and tries_signs and random.random() < 0.5)):
             value = -value
+        value = exact.get(symbol, value)
         if not low < value < high:
             nearest = np.clip(value, low, high)
             reach = min(high - low, abs(nearest) or abs(value))

@@ -11,8 +11,9 @@ from coeffit.problem.problem import Problem
 from coeffit.problem.program import evaluate
 from coeffit.problem.signals import known_at
 from coeffit.problem.smoothing import Sketch, sketch
+from coeffit_client.model.calculus import partial
 from coeffit_client.model.schema import FromData
-from coeffit_client.model.tree import Symbol, symbols
+from coeffit_client.model.tree import Call, Expression, Symbol, symbols, walk
 
 # Terms are compared at no more than this many of each experiment's times.
 BALANCE_POINTS = 400
@@ -21,6 +22,7 @@ FIRST_NOISE_LIMITS = (3e-3, 0.1)
 # How much the balance trusts a column, an observed state's first reading, and a hidden state's initial value, which
 # may be a small seed of what it becomes.
 OBSERVED_WEIGHT, FIRST_READING_WEIGHT, HIDDEN_INITIAL_WEIGHT = 3.0, 3.0, 0.15
+SPECTRAL_PEAKS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +108,38 @@ class Outline:
             for change in changes:
                 balance.match(change.value, 0.0, OBSERVED_WEIGHT)
         return balance.solve()
+
+    def tunings(self, turn: int) -> dict[Symbol, float]:
+        """For each parameter that sets the frequency of a sine of time, a value that tunes it to a peak of the data's
+        spectrum. A frequency has an optimum for every beat over the record, so no start but a close one will do."""
+        tuned = {}
+        for offset, (symbol, rate) in enumerate(self._frequencies.items()):
+            at_one, at_two = (abs(float(evaluate(rate, {symbol: value}))) for value in (1.0, 2.0))
+            if self._peaks.size and 0 < at_one != at_two > 0:
+                peak = self._peaks[(turn + offset) % len(self._peaks)]
+                tuned[symbol] = float((peak / at_one) ** (1 / np.log2(at_two / at_one)))
+        return tuned
+
+    @cached_property
+    def _frequencies(self) -> dict[Symbol, Expression]:
+        system, found = self.problem.system, {}
+        sides = [side for equation in system.equations for side in (equation.left, equation.right)]
+        for node in walk(*sides, *(observation.expression for observation in self.problem.observations)):
+            if isinstance(node, Call) and node.function in ("sin", "cos"):
+                rate = partial(node.arguments[0], Symbol(system.time))
+                if len(used := symbols(rate)) == 1 and used[0] in self.problem.unknowns.parameters:
+                    found[used[0]] = rate
+        return found
+
+    @cached_property
+    def _peaks(self) -> np.ndarray:
+        """Of the longest series' slope, which a forcing shows in more than a drift does. The strongest comes first."""
+        longest = max(self.sketches.values(), key=lambda each: len(each.times))
+        even = np.linspace(longest.times[0], longest.times[-1], max(len(longest.times), 4))
+        slope = longest.at(even, 1)
+        power = np.abs(np.fft.rfft((slope - slope.mean()) * np.hanning(len(even)), 8 * len(even)))
+        peaks = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
+        return 2 * np.pi * peaks[np.argsort(-power[peaks])[:SPECTRAL_PEAKS]] / (8 * len(even) * (even[1] - even[0]))
 
     def initial_value(self, symbol: Symbol, experiment: int, unknowns: np.ndarray) -> np.ndarray | None:
         """(seeds,): what the model says, for unknowns (seeds, unknowns). None if it says nothing that can be used yet."""

@@ -24,6 +24,8 @@ MOST_STIFFNESS = 1e19
 # The physics penalty is, to first order, what the deviance has yet to rise as λ grows without limit. Under SETTLED the
 # estimates are within a fraction of a standard error of that limit, and λ can leap; under NEAR it can stride.
 NEAR_PENALTY, SETTLED_PENALTY, LEAP = 3.0, 0.1, 1e6
+# A stage that moved no unknown by more than this, in the chart's coordinates, is followed by a double one.
+CALM = 0.15
 # The ridge is this share of the physics penalty. It stops flat directions from running off, and fades as λ grows.
 RIDGE = 0.01
 # A member this far behind one that has finished, in log-likelihood, is given up.
@@ -154,6 +156,9 @@ def _run_stage(
         has_leapt = is_last | (weight >= 0.5 * LEAP * record.settled_weight)
         record.is_converged = record.is_settled & has_leapt & is_stationary & ~is_coarse
         rise = torch.where(is_stationary & (penalty < NEAR_PENALTY * unit), 100.0, 10.0).where(is_fine, 10.0)
+        moved = population.chart.coordinates(network.unknowns) - population.chart.coordinates(before)
+        is_calm = is_stationary & ~is_coarse & (moved.abs() < CALM).all(1) & (weight < 0.5 * NOISE_WEIGHT)
+        rise = rise.where(~is_calm, 100.0)
         # Steps are longest at the least λ that will do, so a member that is near waits there until it has settled.
         rise = rise.where(~(is_fine & is_small), torch.where(record.is_settled & ~has_leapt, LEAP, 1.0))
         # A leap that lost the optimum has met something that the smaller weight hid. Go back, and stride.
@@ -168,11 +173,13 @@ def _run_stage(
         record.is_settled, record.drift = record.is_converged | is_spent, network.unknowns - before
         population.anchor = population.chart.coordinates(network.unknowns)
         rise = torch.full_like(weight, advice.rise).where(~is_coarse, 1.0)
+    # A penalty that is large and grows with λ is one that no curve nearby can remove.
+    is_doomed = (weight >= 100 * FINE_WEIGHT) & (penalty > unit * torch.maximum(5 * record.penalty, likelihood.count))
     record.log_posterior, record.penalty = score.nan_to_num(-math.inf, -math.inf, -math.inf), penalty / unit
     record.settled_weight = torch.minimum(record.settled_weight, weight).where(record.is_settled, math.inf)
     population.ridge = RIDGE * torch.minimum(penalty / rise.clamp(min=1), likelihood.count) * (last_weight is None)
     population.physics_weight = torch.minimum(weight * rise, last).where(~record.is_converged, weight)
-    is_stuck = is_last & ~is_coarse & (penalty > NEAR_PENALTY * unit) & (last_weight is None)
+    is_stuck = (is_doomed | (is_last & ~is_coarse & (penalty > NEAR_PENALTY * unit))) & (last_weight is None)
     return ~score.isfinite() | (is_stuck if advice is None else record.is_converged.any()), is_stationary
 
 

@@ -118,7 +118,9 @@ class _Step:
         change = torch.cat([*changes, (own_slopes * self._bounded.step[:, None, :]).flatten(1)], 1)
         self._effect = _squared(change)
         self._promise = -2 * (change * torch.cat([*self._rows, own_rows.flatten(1)], 1)).sum(1) - self._effect
-        self._tolerance = goal.absolute * self.unit + goal.relative * _squared(self._rows.physics + changes[1])
+        # A step that is small only because it is damped says little of how far there is to go.
+        relative = goal.relative * (self._effect / self._promise).nan_to_num(1.0).clamp(0.1, 1) ** 2
+        self._tolerance = goal.absolute * self.unit + relative * _squared(self._rows.physics + changes[1])
 
     def is_last(self, gain: Tensor) -> Tensor:
         """Whether this step was too small to matter, or leaves too little for the next.

@@ -105,7 +105,10 @@ class Likelihood(Batched):
         if "poisson" in self.kinds:
             parts = _poisson(predictions, self.values).where(self.is_count, parts)
         if "censored" in self.kinds:
-            parts = _censored(z, self.df).where(self.is_censored, parts)
+            under = _censored(z, self.df)
+            if "poisson" in self.kinds:
+                under = _censored_count(predictions, self.values).where(self.is_count, under)
+            parts = under.where(self.is_censored, parts)
         root = parts[2].sqrt()
         return Misfit(parts[0].sum(-1), parts[1] / root, slope * root)
 
@@ -207,6 +210,16 @@ def _censored(z: Tensor, df: Tensor) -> Tensor:
         log_chance, hazard = heavy_chance.where(df > 0, log_chance), heavy_hazard.where(df > 0, hazard)
         curvature = (heavy_hazard * torch.maximum(heavy_hazard, -z.tanh())).where(df > 0, curvature)
     return torch.stack([-2 * log_chance, hazard, curvature.clamp(1e-12, 1)])
+
+
+def _censored_count(mean: Tensor, limit: Tensor) -> Tensor:
+    """For a count under its limit. The chance of that is an incomplete gamma function of the mean."""
+    ceiling, inside = limit.ceil().clamp(min=1), mean.clamp(min=POSITIVE_FLOOR)
+    log_density = (ceiling - 1).xlogy(inside) - inside - ceiling.lgamma()
+    # Where the chance underflows, it is all but that of the largest count allowed.
+    log_chance = torch.maximum(torch.special.gammaincc(ceiling, inside).log(), log_density)
+    hazard = (log_density - log_chance).exp()
+    return torch.stack([-2 * log_chance, hazard * (mean > 0), (hazard / inside.clamp(min=1)).clamp(min=1e-12)])
 
 
 def _student_tail(z: Tensor, df: Tensor) -> tuple[Tensor, Tensor]:

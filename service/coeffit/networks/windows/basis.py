@@ -18,8 +18,9 @@ from coeffit.problem.batched import Batched
 
 NODES = 10
 FRESH_POINTS = 14
-# Centres reach past the window and units are shallow, which makes the span close to that of polynomials.
-CENTRE_REACH, CENTRE_JITTER, STEEPNESS = 1.8, 0.1, (0.4, 0.6)
+# Centres reach past the window and units are shallow, which makes the span close to that of polynomials. Their
+# steepness varies little: with centres closer in, or steepness from 0.4 to 0.6, the worst draws err 100 times more.
+CENTRE_REACH, CENTRE_JITTER, STEEPNESS = 3.5, 0.1, (0.29, 0.31)
 
 
 def _radau(count: int) -> tuple[np.ndarray, np.ndarray]:

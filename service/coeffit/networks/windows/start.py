@@ -106,7 +106,12 @@ def _draw(outline: Outline, dynamics: Dynamics, generators: Sequence[np.random.G
     if is_bold and guessed:
         beliefs.append(({}, outline.sizes({})))
     held = [beliefs[seed % len(beliefs)] for seed in range(len(generators))]
-    draws = [draw_unknowns(problem, *belief, random) for belief, random in zip(held, generators, strict=True)]
+    # The first seed takes the guesses as they are, and the others try the data's own rhythms for any frequency.
+    exact = [
+        guessed if not (seed or is_bold) else outline.tunings(seed - 1 + is_bold * len(held))
+        for seed in range(len(held))
+    ]
+    draws = [draw_unknowns(problem, *belief, *rest) for belief, *rest in zip(held, generators, exact, strict=True)]
     unknowns, unknown_scale = np.array(draws).swapaxes(0, 1)
     is_measured = np.array([symbol in outline.samples and not symbol.by for symbol in dynamics.states])
     scale = np.array([[_state_scale(outline, symbol, sizes) for symbol in dynamics.states] for _, sizes in held])

@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+from scipy.signal import lsim
+from truth import DECAY, assert_matches, integrate, noisy, reference
+
+import coeffit
+
+LAG = {"states": ["y"], "equations": ["tau*y' = gain*q - y"], "parameters": ["tau", "gain"], "initial": {"y": 0}}
+
+
+@pytest.mark.parametrize("between", ["hold", "linear"])
+def test_a_noisy_logged_input_with_a_corner_in_every_row(between):
+    t = np.arange(300) * 0.1
+    q = noisy(np.sign(np.sin(t / 2 + 0.1)), 0.3, seed=1)
+
+    def response(tau, gain):
+        return lsim(([gain], [tau, 1]), q, t, interp=between == "linear")[1]
+
+    seen = noisy(response(2, 3), 0.05)
+    result = coeffit.fit({**LAG, "inputs": {"q": {"between": between}}}, {"t": t, "q": q, "y": seen}, seeds=3)
+    assert_matches(result, ["tau", "gain"], *reference(lambda p: response(*p) - seen, [2, 3]), within=0.1)
+
+
+def test_an_input_that_enters_squared():
+    t = np.arange(100) * 0.2
+    q = np.random.default_rng(2).normal(size=len(t))
+
+    def response(tau, gain):
+        return lsim(([gain], [tau, 1]), q**2, t, interp=False)[1]
+
+    seen = noisy(response(2, 3), 0.05)
+    model = {**LAG, "equations": ["tau*y' = gain*q^2 - y"], "inputs": {"q": {"between": "hold"}}}
+    result = coeffit.fit(model, {"t": t, "q": q, "y": seen}, seeds=3)
+    assert_matches(result, ["tau", "gain"], *reference(lambda p: response(*p) - seen, [2, 3]), within=0.1)
+
+
+def test_a_reading_at_a_dose_is_taken_just_before_it():
+    t, doses = np.arange(25.0), {0: 10.0, 8: 4.0, 16: 7.0}
+
+    def level(k, volume):
+        return sum(amount / volume * np.exp(-k * (t - at)) * (t > at) for at, amount in doses.items())
+
+    seen = noisy(level(0.2, 3), 0.05)
+    model = {**DECAY, "parameters": ["k", "V"], "initial": {"y": 0}, "events": [{"column": "dose", "add": "y"}], "observe": {"c": "y/V"}}
+    result = coeffit.fit(model, {"t": t, "dose": [doses.get(at, np.nan) for at in t], "c": seen})
+    assert_matches(result, ["k", "V"], *reference(lambda p: level(*p) - seen, [0.2, 3]))
+
+
+def test_an_event_that_sets_a_state_from_a_parameter():
+    t = np.linspace(0, 10, 41)
+
+    def level(k, kept):
+        return np.exp(-k * t) * kept ** np.searchsorted([3.1, 6.2], t)
+
+    seen = noisy(level(-0.2, 0.5), 0.03)
+    model = {**DECAY, "parameters": ["k", "kept"], "initial": {"y": 1}, "events": [{"at": [3.1, 6.2], "set": {"y": "kept*y"}}]}
+    assert_matches(coeffit.fit(model, {"t": t, "y": seen}), ["k", "kept"], *reference(lambda p: level(*p) - seen, [-0.2, 0.5]))
+
+
+def test_a_short_pulse_at_a_known_time_is_not_missed():
+    t = np.linspace(0, 10, 30)
+
+    def level(k, rate):
+        return rate / k * (np.exp(-k * (t - 2.001)) - np.exp(-k * (t - 2))) * (t > 2)
+
+    seen = noisy(level(0.5, 1000), 0.01)
+    model = {**DECAY, "equations": ["y' = r*step(t - 2)*step(2.001 - t) - k*y"], "parameters": ["k", "r"], "initial": {"y": 0}}
+    assert_matches(coeffit.fit(model, {"t": t, "y": seen}), ["k", "r"], *reference(lambda p: level(*p) - seen, [0.5, 1000]))
+
+
+def test_a_switch_at_an_unknown_time():
+    t = np.linspace(0, 20, 60)
+
+    def level(tau, gain, delay):
+        return gain * (1 - np.exp(-(t - delay).clip(min=0) / tau))
+
+    seen = noisy(level(3, 2, 6.3), 0.03)
+    model = {**LAG, "equations": ["tau*y' = gain*step(t - delay) - y"], "parameters": ["tau", "gain", "delay"]}
+    expected = reference(lambda p: level(*p) - seen, [3, 2, 6.3])
+    assert_matches(coeffit.fit(model, {"t": t, "y": seen}), ["tau", "gain", "delay"], *expected, within=0.1)
+
+
+def test_dry_friction_switches_on_the_state():
+    t = np.linspace(0, 12, 100)
+
+    def position(k, friction):
+        swings = np.floor(np.sqrt(k) * t / np.pi)
+        return (1 - (2 * swings + 1) * friction / k) * np.cos(np.sqrt(k) * t) + (-1) ** swings * friction / k
+
+    seen = noisy(position(4, 0.15), 0.02)
+    model = {"states": ["x"], "equations": ["x'' = -k*x - f*sign(x')"], "parameters": ["k", "f"], "initial": {"x": 1, "x'": 0}}
+    result = coeffit.fit(model, {"t": t, "x": seen}, seeds=3)
+    assert_matches(result, ["k", "f"], *reference(lambda p: position(*p) - seen, [4, 0.15]), within=0.1)
+
+
+def test_experiments_share_one_parameter_and_keep_their_own_of_another():
+    times = {"a": np.linspace(0, 5, 12), "b": np.linspace(0, 9, 30)}
+
+    def levels(k, floor_a, floor_b, first_a, first_b):
+        pairs = ((floor_a, first_a), (floor_b, first_b))
+        return [low + (first - low) * np.exp(-k * t) for (low, first), t in zip(pairs, times.values(), strict=True)]
+
+    seen = [noisy(each, 0.05, seed) for seed, each in enumerate(levels(0.7, 1, 2, 5, 9))]
+    model = {**DECAY, "equations": ["y' = -k*(y - low)"], "parameters": {"k": {}, "low": {"per_experiment": True}}, "derived": {"flux": "k*low"}}
+    result = coeffit.fit(model, {name: {"t": t, "y": y} for (name, t), y in zip(times.items(), seen, strict=True)})
+    estimates, errors = reference(lambda p: np.concatenate(levels(*p)) - np.concatenate(seen), [0.7, 1, 2, 5, 9])
+    assert_matches(result, ["k", "low[a]", "low[b]", "y[a]", "y[b]"], estimates, errors)
+    assert result.derived["flux[b]"].estimate == pytest.approx(estimates[0] * estimates[2], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("argument", "truth"), [("t", lambda t, y: 0.3 + 0.2 * np.sin(t)), ("y", lambda t, y: 0.2 + 0.4 * y**2)]
+)
+def test_a_coefficient_that_is_an_unknown_function(argument, truth):
+    t = np.linspace(0, 8, 120)
+    seen = noisy(integrate(lambda t, y: -truth(t, y) * y, [1], t)[0], 0.002)
+    model = {"states": ["y"], "equations": ["y' = -k*y"], "fields": {"k": {"of": [argument], "min": 0}}}
+    field = coeffit.fit(model, {"t": t, "y": seen}, seeds=3).fields["k"]
+    grid = field.grid[argument]
+    exact = truth(grid, grid)
+    assert np.linalg.norm(field.estimate - exact) < 0.06 * np.linalg.norm(exact)
+    assert np.mean((field.lower <= exact) & (exact <= field.upper)) > 0.8
+    assert field.lower.min() > 0
