@@ -142,6 +142,7 @@ def test_a_wall_between_layers_keeps_its_jump():
         ("diff(u_xxx, y, 2)", PLATE, ["order 4 in space"]),
         ("diff(u, x, 1.5)", ROD, ["whole number"]),
         ("diff(where(u < 0, 1, 2)*u_x, x)", ROD, ["jump"]),
+        ("diff(where(x < a, 1, 2)*u_x, x)", {**ROD, "parameters": ["a"]}, ["number for its place"]),
         ("div(where(x < 0.5, 1, 2)*grad(u))", PLATE, ["jump"]),
         ("diff(step(t - 1)*u, t)", {}, ["jump"]),
         ("__import__('os')", {}, ["not a function"]),

@@ -36,6 +36,11 @@ def without_jumps(root: Expression, varying: set[Symbol], by: Symbol, length: fl
                 f"it differentiates a jump or a kink by {by.name}, where there is no derivative. Use a smooth"
                 " switch such as (1 + tanh(z/width))/2, or move the switch outside the derivative."
             )
+        if symbols(arguments[0]) != [by]:
+            raise ExpressionError(
+                "a sharp wall between layers needs a number for its place. To estimate the place, give the wall a"
+                f" width of a hundredth of the box or more, as in (1 + tanh(({by.name} - place)/width))/2."
+            )
         test, yes, no = arguments
         width = mul(Number(LAYER_WIDTH * length), call("abs", slope))
         share = mul(Number(0.5), add(ONE, call("tanh", call("div", test, width))))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from coeffit.networks.collocation.points import Points, at_start, known_at
+from coeffit.networks.collocation.points import Points, known_at, scalar_columns
 from coeffit.networks.collocation.statement import Statement
 from coeffit.problem.program import compiled
 from coeffit_client.model.calculus import ONE, ZERO, differentiate
@@ -35,10 +35,9 @@ class Formula:
         self._count, self._fields, self._device = len(points), unknowns.fields, problem.device
         used = symbols(*expressions)
         self._known = {symbol: problem.tensor(values) for symbol, values in known_at(problem, points, used).items()}
-        scalars = {**unknowns.parameters, **{at_start(s): columns for s, columns in unknowns.initial.items()}}
         self._columns = {
             symbol: torch.as_tensor(columns[points.experiment] if np.ptp(columns) else columns[:1], device=self._device)
-            for symbol, columns in scalars.items()
+            for symbol, columns in scalar_columns(problem).items()
             if symbol in used
         }
         self._sought = (*self._columns, *(symbol for symbol in used if symbol.name in self._fields))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from coeffit.networks.collocation.layout import Layout
 from coeffit.networks.collocation.linear import Linear
-from coeffit.networks.collocation.points import Points, box_of, is_fit, scatter
+from coeffit.networks.collocation.points import Points, box_of, scatter
 from coeffit.networks.network import Grid, Network, Rows
 from coeffit_client.model.tree import Expression, Symbol
 
@@ -99,7 +99,7 @@ class CollocatedNetwork(Network, Generic[L]):
 
     def reading_spread(self) -> Tensor:
         """(readings,): what the noise of each is a share of. In a forward solve, the predictions stand in."""
-        readings, has_data = self.problem.readings, is_fit(self.problem)
+        readings, has_data = self.problem.readings, self.layout.scales.has_data
         values = readings.values if has_data else self.forward(self.weights, self.unknowns).data[0].cpu().numpy()
         spread, scales = np.ones(len(values)), {Symbol(name): size for name, size in self.layout.scales.scale.items()}
         for index, observation in enumerate(self.problem.observations):

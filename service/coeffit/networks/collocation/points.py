@@ -6,16 +6,12 @@ from typing import Self
 
 import numpy as np
 from scipy.interpolate import griddata
+from torch import Tensor
 
 from coeffit.problem.problem import Problem
-from coeffit.problem.program import evaluate
 from coeffit.problem.signals import signal_at
-from coeffit_client.dataset.dataset import Experiment
-from coeffit_client.errors import InputError
-from coeffit_client.model.calculus import ZERO, call, partial, substitute
-from coeffit_client.model.schema import FromData
-from coeffit_client.model.system import Equation
-from coeffit_client.model.tree import Expression, Symbol, symbols
+from coeffit_client.dataset.dataset import Profile
+from coeffit_client.model.tree import Symbol
 
 Box = dict[str, tuple[float, float]]
 Face = tuple[str, int]
@@ -46,11 +42,6 @@ class Points:
     def joined(cls, parts: Sequence["Points"]) -> Self:
         coordinates = {name: np.concatenate([p.coordinates[name] for p in parts]) for name in parts[0].coordinates}
         return cls(coordinates, np.concatenate([part.experiment for part in parts]))
-
-
-def is_fit(problem: Problem) -> bool:
-    """In a forward solve the readings have places and no values."""
-    return bool(np.isfinite(problem.readings.values).all())
 
 
 def box_of(problem: Problem, experiment: int) -> Box:
@@ -84,11 +75,21 @@ def at_start(symbol: Symbol) -> Symbol:
     return Symbol(symbol.name + "'" * len(symbol.by) + " at start")
 
 
+def scalars_in(problem: Problem, unknowns: Tensor, experiment: int) -> dict[Symbol, float]:
+    """One member's parameters and estimated initial values."""
+    values = unknowns.tolist()
+    return {symbol: values[columns[experiment]] for symbol, columns in scalar_columns(problem).items()}
+
+
+def scalar_columns(problem: Problem) -> dict[Symbol, np.ndarray]:
+    return {**problem.unknowns.parameters, **{at_start(s): columns for s, columns in problem.unknowns.initial.items()}}
+
+
 def known_at(problem: Problem, points: Points, wanted: Sequence[Symbol]) -> dict[Symbol, np.ndarray]:
     """The coordinates, and those of the symbols that are constants, inputs or starting profiles."""
     system, experiments = problem.system, problem.dataset.experiments
     known = {Symbol(name): values for name, values in points.coordinates.items()}
-    profiles = {at_start(s): s for s, value in system.initial.items() if isinstance(value, FromData)}
+    profiles = {at_start(Symbol(state)): state for state in experiments[0].profiles}
     for index in np.unique(points.experiment):
         run, here = experiments[index], points.experiment == index
         for symbol in wanted:
@@ -99,57 +100,19 @@ def known_at(problem: Problem, points: Points, wanted: Sequence[Symbol]) -> dict
             elif symbol == at_start(Symbol(system.time)):
                 values = np.array(run.start)
             elif symbol in profiles:
-                places = np.stack([points.coordinates[name][here] for name in system.model.space], -1)
-                values = _interpolate(*start_profile(problem, run, profiles[symbol]), places)
+                values = _interpolate(run.profiles[profiles[symbol]], points[here])
             else:
                 continue
             known.setdefault(symbol, np.zeros(len(points)))[here] = values
     return known
 
 
-def held_value(equation: Equation, state: Symbol) -> Expression | None:
-    """What the equation sets the state to, if it is linear in it."""
-    residual = call("sub", equation.left, equation.right)
-    slope = partial(residual, state)
-    if slope == ZERO or state in symbols(slope):
-        return None
-    return call("neg", call("div", substitute(residual, {state: ZERO}), slope))
-
-
-def start_profile(problem: Problem, run: Experiment, state: Symbol) -> tuple[np.ndarray, np.ndarray]:
-    """Places, (count, dimensions), and the state's mean reading at each at the start, with any logged end values."""
-    system, space = problem.system, problem.system.model.space
-    rows = [np.empty((0, len(space) + 1))]
-    for series in run.series:
-        if series.observation.expression == state:
-            is_first = (series.points[system.time] == run.start) & np.isfinite(series.values)
-            rows.append(np.stack([*(series.points[name] for name in space), series.values], -1)[is_first])
-    logged = {Symbol(name): signal_at(signal, np.array(run.start)) for name, signal in run.inputs.items()}
-    known = {**logged, **{Symbol(name): np.array(value) for name, value in run.constants.items()}}
-    for condition in system.conditions if len(space) == 1 else ():
-        value = held_value(condition.equation, state)
-        if value is not None and logged.keys() & symbols(value) and known.keys() >= set(symbols(value)):
-            rows.append(np.array([[space[condition.coordinate][condition.side], float(evaluate(value, known))]]))
-    table = np.concatenate(rows)
-    if not len(table):
-        raise InputError.at(
-            f"initial.{state.name}",
-            f"`from: data` needs readings of {state.name} itself at the start, {system.time} = {run.start:g}, and"
-            f" {run.name} has none. Give the profile as an expression, or leave it out of a fit to have it estimated.",
-        )
-    places, owner = np.unique(table[:, :-1], axis=0, return_inverse=True)
-    return places, np.bincount(owner.ravel(), table[:, -1]) / np.bincount(owner.ravel())
-
-
-def _interpolate(places: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """Linear between the places, along the axes in which they differ, and level beyond them."""
-    spans = np.ptp(places, axis=0)
-    axes = np.flatnonzero(spans) if spans.any() else np.array([0])
-    if len(axes) == 1:
-        return np.asarray(np.interp(at[:, axes[0]], places[:, axes[0]], values))
-    places, at = places[:, axes] / spans[axes], at[:, axes] / spans[axes]
-    nearest = np.asarray(griddata(places, values, at, method="nearest"))
-    if np.linalg.matrix_rank(places - places[0]) < len(axes):
-        return nearest
-    linear = griddata(places, values, at)
+def _interpolate(profile: Profile, points: Points) -> np.ndarray:
+    """Linear between the profile's places, and level beyond them."""
+    places, at = (
+        np.stack([source[name] for name in profile.points], -1) for source in (profile.points, points.coordinates)
+    )
+    if len(profile.points) == 1:
+        return np.asarray(np.interp(at[:, 0], places[:, 0], profile.values))
+    linear, nearest = (griddata(places, profile.values, at, method, rescale=True) for method in ("linear", "nearest"))
     return np.where(np.isnan(linear), nearest, linear)

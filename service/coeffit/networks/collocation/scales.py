@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coeffit.networks.collocation.points import Face, Points, box_of, held_value, is_fit, known_at, scatter
+from coeffit.networks.collocation.points import Face, Points, known_at, scatter
+from coeffit.networks.collocation.rates import find_rates
 from coeffit.networks.collocation.statement import initial_values
 from coeffit.problem.balance import Balance
 from coeffit.problem.problem import Problem
 from coeffit.problem.program import evaluate
-from coeffit_client.model.calculus import ZERO, mul, substitute
+from coeffit_client.model.calculus import ZERO, call, mul, partial, substitute
+from coeffit_client.model.system import Equation
 from coeffit_client.model.tree import Expression, Symbol, symbols
 
 SAMPLES = 256
-# A value counts as having crossed its series' mean once it is this many standard deviations past it.
-CROSSING = 0.7
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,19 @@ class Scales:
     """For each coordinate, the factor by which a derivative multiplies a size."""
     sizes: Mapping[str, float]
     """Of the parameters and fields that have no guess."""
+    has_data: bool
+    """False in a forward solve, where the readings' places count and their values do not."""
 
     def of(self, jet: Symbol) -> float:
         return self.scale[jet.name] * math.prod(self.rates[name] for name in jet.by)
 
 
-def find_scales(problem: Problem, guessed: Mapping[Symbol, float]) -> Scales:
+def find_scales(problem: Problem, guessed: Mapping[Symbol, float], has_data: bool) -> Scales:
     system = problem.system
-    rates = {name: _rate(problem, name) for name in problem.dataset.coordinates}
-    seen = {state: np.concatenate([[], *_values_of(problem, Symbol(state), guessed)]) for state in system.orders}
+    rates = find_rates(problem, has_data)
+    seen = {
+        state: np.concatenate([[], *_values_of(problem, Symbol(state), guessed, has_data)]) for state in system.orders
+    }
     scale = {state: float(np.ptp(values)) for state, values in seen.items() if values.size and np.ptp(values) > 0}
     offset = {state: float(values.min() + values.max()) / 2 if values.size else 0.0 for state, values in seen.items()}
 
@@ -57,14 +61,14 @@ def find_scales(problem: Problem, guessed: Mapping[Symbol, float]) -> Scales:
             known[symbol] = scale[symbol.name] / 2 * math.prod(rates[name] for name in symbol.by)
         elif Symbol(symbol.name) in guessed and symbol.by:
             known[symbol] = 0.0
-    if not (system.model.space or is_fit(problem)):
+    if not (system.model.space or has_data):
         rates[system.time] = max(rates[system.time], _natural_rate(problem, known))
     balance = Balance(known, {**rates, **{state: 1 / width for state, width in scale.items()}})
     for equation in equations:
         balance.equate(equation.left, equation.right)
     for target, value in initial.items():
         balance.equate(target, value)
-    for index, expression in enumerate(observed):
+    for index, expression in enumerate(observed if has_data else ()):
         balance.match(
             expression, float(np.sqrt(np.mean(problem.readings.values[problem.readings.observation == index] ** 2)))
         )
@@ -74,7 +78,7 @@ def find_scales(problem: Problem, guessed: Mapping[Symbol, float]) -> Scales:
         if not seen[state].size:
             # Most hidden states are amounts, and at 0 a product with one has no slope.
             offset[state] = scale[state] / 2
-    return Scales(offset, scale, rates, sizes)
+    return Scales(offset, scale, rates, sizes, has_data)
 
 
 def _natural_rate(problem: Problem, known: Mapping[Symbol, np.ndarray | float]) -> float:
@@ -95,16 +99,17 @@ def sample(problem: Problem, expression: Expression, points: Points, guessed: Ma
     return np.broadcast_to(evaluate(expression, values), len(points))
 
 
-def _values_of(problem: Problem, state: Symbol, guessed: Mapping[Symbol, float]) -> Iterator[np.ndarray]:
+def _values_of(
+    problem: Problem, state: Symbol, guessed: Mapping[Symbol, float], has_data: bool
+) -> Iterator[np.ndarray]:
     """Values that a state takes: in readings, at the start and on faces. Failing readings, those that it tends to."""
     system, readings = problem.system, problem.readings
     direct = [readings.values[run.span] for run in readings.runs if run.series.observation.expression == state]
-    read = np.concatenate([[], *direct])
-    yield read[np.isfinite(read)]
+    yield from direct if has_data else ()
     held: list[tuple[Expression | None, Face]] = [(initial_values(problem).get(state), (system.time, 0))]
     for condition in system.conditions:
-        value = held_value(condition.equation, state)
-        if value is not None and not np.isfinite(read).any():
+        value = _held_value(condition.equation, state)
+        if value is not None and not (has_data and direct):
             value = substitute(value, {symbol: ZERO for symbol in symbols(value) if symbol.by})
         held.append((value, (condition.coordinate, condition.side)))
     for value, face in held:
@@ -113,29 +118,10 @@ def _values_of(problem: Problem, state: Symbol, guessed: Mapping[Symbol, float])
             yield values[np.isfinite(values)]
 
 
-def _rate(problem: Problem, coordinate: str) -> float:
-    """Half a wave across the box or, in time, as many half waves as a typical sensor shows."""
-    spans = [np.ptp(box_of(problem, index)[coordinate]) for index in range(len(problem.dataset.experiments))]
-    crossings = [1]
-    if coordinate == problem.system.time:
-        crossings = [_crossings(values) for _, values in sensor_logs(problem)] or crossings
-    return math.pi * max(float(np.median(crossings)), 1) / float(np.mean(spans))
-
-
-def sensor_logs(problem: Problem) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The times and readings of each column at each place where it has a real series of them."""
-    for run in problem.readings.runs:
-        series = run.series
-        places = np.stack([np.zeros(len(series.values)), *(series.points[n] for n in problem.system.model.space)], -1)
-        _, sensor, counts = np.unique(places, axis=0, return_inverse=True, return_counts=True)
-        for rows in np.split(np.argsort(sensor.ravel(), kind="stable"), np.cumsum(counts)[:-1]):
-            if len(rows) >= 12 and np.isfinite(series.values[rows]).all():
-                yield series.points[problem.system.time][rows], series.values[rows]
-
-
-def _crossings(values: np.ndarray) -> int:
-    """How often a series passes its mean, by more than its noise could."""
-    noise = np.median(np.abs(np.diff(values, 3))) / 3
-    centred = values - values.mean()
-    signs = np.sign(centred[np.abs(centred) > max(CROSSING * values.std(), 3 * noise)])
-    return int(np.count_nonzero(np.diff(signs)))
+def _held_value(equation: Equation, state: Symbol) -> Expression | None:
+    """What the equation sets the state to, if it is linear in it."""
+    residual = call("sub", equation.left, equation.right)
+    slope = partial(residual, state)
+    if slope == ZERO or state in symbols(slope):
+        return None
+    return call("neg", call("div", substitute(residual, {state: ZERO}), slope))

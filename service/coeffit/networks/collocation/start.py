@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from torch import Tensor
 
-from coeffit.networks.collocation.points import Face, at_start, scatter
+from coeffit.networks.collocation.points import Face, scalars_in, scatter
 from coeffit.networks.collocation.scales import Scales, find_scales, sample
 from coeffit.networks.collocation.statement import initial_values, local_states, state_rules
 from coeffit.networks.network import Network, Start
@@ -30,7 +30,7 @@ Builder = Callable[[Problem, Scales, Mapping[Symbol, float], Tensor, Sequence[np
 
 def start_fit(build: Builder[Network], problem: Problem, generators: Sequence[np.random.Generator]) -> Start:
     guessed, readings = guesses(problem), problem.readings
-    scales = find_scales(problem, guessed)
+    scales = find_scales(problem, guessed, has_data=True)
     drawn = [draw_unknowns(problem, guessed, scales.sizes, random) for random in generators]
     unknowns, sizes = (np.stack(part) for part in zip(*drawn, strict=True))
     for target, columns in problem.unknowns.initial.items():
@@ -47,10 +47,8 @@ def start_fit(build: Builder[Network], problem: Problem, generators: Sequence[np
 def start_forward(build: Builder[N], problem: Problem, unknowns: Tensor, random: np.random.Generator) -> N:
     """An untrained network for `unknowns`, (1, unknowns)."""
     _require_conditions(problem)
-    values = unknowns[0].tolist()
-    given = {symbol: values[columns[0]] for symbol, columns in problem.unknowns.parameters.items()}
-    given.update((at_start(target), values[columns[0]]) for target, columns in problem.unknowns.initial.items())
-    return build(problem, find_scales(problem, given), given, unknowns, [random])
+    given = scalars_in(problem, unknowns[0], 0)
+    return build(problem, find_scales(problem, given, has_data=False), given, unknowns, [random])
 
 
 def _require_conditions(problem: Problem) -> None:

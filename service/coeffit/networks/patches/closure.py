@@ -72,7 +72,7 @@ def _priors(statement: Statement) -> list[Rule]:
     started = {rule.state for rule in statement.rules if rule.role == "initial"}
     # On a ring, the nodes of an odd order miss one zigzag of a given profile.
     free = [o for o in orders if o not in started or (problem.system.periodic and orders[o] % 2)]
-    profiles = tuple(Symbol(o, (space,) * min(orders[o], 2)) for o in free if statement.order(o, time))
+    profiles = tuple(Symbol(o, (space,) * orders[o]) for o in free if statement.order(o, time))
     priors = [Rule("prior", profiles, (time, 0))]
 
     rimmed = {rule.state for rule in statement.rules if rule.role == "rim"}

@@ -21,6 +21,9 @@ EXTRA_NODES = 2
 DAMPING = 1e-4
 # The estimates may shift by this many standard errors for each noise level that readings may.
 SHIFT_PER_ERROR = 4.0
+# An unknown start or boundary follows some of the noise, and more with every cut. So there, larger errors are let pass, as long
+# as they do not shift the estimates.
+FREE_LEEWAY = 4.0
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,6 @@ class Demand:
     overall: float
     """The same over the whole box, as a share of the states' scales."""
     physics_factor: float
-    is_fit: bool
-    """Whether the readings hold the solution, as they must where a start or a boundary is unknown."""
 
 
 @dataclass(frozen=True)
@@ -53,17 +54,19 @@ def estimate_errors(
     coarse = Linear(layout, weights, unknowns, sizes)
     eliminated, step, predictions = _solve(coarse, coarse.value.data, demand)
     shifts = (
-        _sensitive_directions(layout, eliminated) if demand.is_fit else predictions.new_zeros(predictions.shape[1], 0)
+        _sensitive_directions(layout, eliminated)
+        if layout.scales.has_data
+        else predictions.new_zeros(predictions.shape[1], 0)
     )
-    errors = {}
+    errors, leeway = {}, FREE_LEEWAY if coarse.value.prior.numel() else 1.0
     for axis in (0, 1) if layout.names[0] in layout.statement.problem.dataset.coordinates else (1,):
         finer = layout.enriched(axis, EXTRA_NODES)
         start, settled = layout.carry(torch.cat([weights, weights + step]), finer).split(1)
         fine = Linear(finer, start, unknowns, sizes)
         fine_eliminated, fine_step, fine_predictions = _solve(fine, coarse.value.data, demand)
         change, gap = start + fine_step - settled, (fine_predictions - predictions) / demand.noise
-        by_gap = (gap / gap.shape[1] + gap @ shifts @ shifts.T / SHIFT_PER_ERROR**2) / demand.share**2
-        by_change = finer.metric * change / demand.overall**2
+        by_gap = (gap / (gap.shape[1] * leeway**2) + gap @ shifts @ shifts.T / SHIFT_PER_ERROR**2) / demand.share**2
+        by_change = finer.metric * change / (leeway * demand.overall) ** 2
         size = float(((gap * by_gap).sum() + (change * by_change).sum()).nan_to_num(torch.inf))
 
         pull = finer.join(Rows(by_gap / demand.noise, *map(torch.zeros_like, fine.value[1:])))
@@ -79,7 +82,7 @@ def estimate_errors(
 
 def _solve(linear: Linear, target: Tensor, demand: Demand) -> tuple[Eliminated, Tensor, Tensor]:
     """One Gauss-Newton step of the weights alone, and the predictions after it."""
-    slope, one, value = demand.is_fit / demand.noise[None], target.new_ones(1), linear.value
+    slope, one, value = linear.layout.scales.has_data / demand.noise[None], target.new_ones(1), linear.value
     eliminated = linear.eliminate(slope, demand.physics_factor * one, DAMPING * one)
     rows = Rows((value.data - target) * slope, value.physics * demand.physics_factor, value.prior)
     step = eliminated.reduce(rows)[1][0]

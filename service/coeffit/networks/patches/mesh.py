@@ -1,25 +1,25 @@
 """The first patches: enough for the readings and the known functions, and graded into the corner of a quench."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.polynomial import legendre
 
-from coeffit.networks.collocation.points import Face, Points, box_of, start_profile
-from coeffit.networks.collocation.scales import sample, sensor_logs
+from coeffit.networks.collocation.points import Face, Points, box_of
+from coeffit.networks.collocation.rates import sensor_logs
+from coeffit.networks.collocation.scales import Scales, sample
 from coeffit.networks.collocation.statement import Statement
 from coeffit.networks.patches.axis import Axis
 from coeffit.networks.patches.layout import Mesh
-from coeffit.problem.problem import Problem
 from coeffit.problem.signals import corners
 from coeffit_client.model.calculus import ONE, ZERO
-from coeffit_client.model.schema import FromData
 from coeffit_client.model.tree import Call, Expression, Symbol, symbols, walk
 
 TIME_NODES, SPACE_NODES = 4, 4
 LEAST_INTERVALS, MOST_FIRST_INTERVALS = 4, 400
+# Of a swing that the readings show, in each first interval.
+RADIANS_PER_INTERVAL = 2.0
 # Readings of one sensor in each first interval of time. An unknown history at an end needs all the detail they show.
 READINGS_PER_INTERVAL, READINGS_PER_FREE_INTERVAL, MOST_PLAIN_INTERVALS = 20, 8, 24
 # Shares of the first interval at which a quench is cut. Its layer grows as the square root of time.
@@ -31,64 +31,74 @@ SWITCH_SAMPLES, BISECTIONS = 2049, 45
 NARROWEST = 1e-7
 
 
-def first_meshes(statement: Statement, quenched: Sequence[Face], seed: int) -> list[Mesh]:
+def first_meshes(statement: Statement, scales: Scales, quenched: Sequence[Face], seed: int) -> list[Mesh]:
     problem = statement.problem
     time, (space,) = problem.system.time, problem.system.model.space
-    highest = max(statement.order(output, space) for output in statement.outputs)
+    nodes = max(SPACE_NODES, 1 + max(statement.order(output, space) for output in statement.outputs))
     meshes = []
     for index, run in enumerate(problem.dataset.experiments):
         box = box_of(problem, index)
-        kinks = [
-            start_profile(problem, run, state)[0][:, 0]
-            for state, value in problem.system.initial.items()
-            if isinstance(value, FromData)
-        ]
-        edges = np.linspace(*box[space], LEAST_INTERVALS + 1)
-        along = Axis(edges, max(SPACE_NODES, highest + 1), seed, is_periodic=bool(problem.system.periodic))
-        along = replace(along, corners=np.unique(np.concatenate([[], *kinks])))
+        counts = {name: scales.rates[name] * np.ptp(ends) / RADIANS_PER_INTERVAL for name, ends in box.items()}
+        counts = {name: int(np.clip(count, LEAST_INTERVALS, MOST_PLAIN_INTERVALS)) for name, count in counts.items()}
+        edges = np.linspace(*box[space], counts[space] + 1)
+        kinks = np.concatenate([[], *(profile.points[space] for profile in run.profiles.values())])
+        along = Axis(edges, nodes, seed, is_periodic=bool(problem.system.periodic), corners=np.unique(kinks))
         for _, side in quenched:
             along = with_edges(along, edges[-side] + (edges[1 - 3 * side] - edges[-side]) * np.array(SPACE_GRADES))
         steps = Axis(np.array([0.0, 1.0]), 1, seed, is_time=True)
         if time in box:
-            edges = np.linspace(*box[time], _time_intervals(statement) + 1)
-            kinks = [signal.times for signal in run.inputs.values()]
-            steps = Axis(edges, TIME_NODES, seed, is_time=True, corners=np.unique(np.concatenate([[], *kinks])))
-            steps = with_edges(steps, edges[0] + (edges[1] - edges[0]) * np.array(TIME_GRADES if quenched else ()))
+            edges = np.linspace(*box[time], max(counts[time], _intervals_for_logs(statement) * scales.has_data) + 1)
+            kinks = np.concatenate([[], *(signal.times for signal in run.inputs.values())])
+            steps = Axis(edges, TIME_NODES, seed, is_time=True, corners=np.unique(kinks))
+            grades = edges[0] + (edges[1] - edges[0]) * np.array(TIME_GRADES if quenched else ())
             jumps = [corners(signal) for signal in run.inputs.values() if signal.between == "hold"]
-            steps = _following(statement, index, time, with_edges(steps, np.concatenate([[], *jumps])))
-        meshes.append((steps, _following(statement, index, space, along)))
+            steps = with_edges(steps, np.concatenate([grades, *jumps]))
+        meshes.append((steps, along))
     return meshes
+
+
+def followed(statement: Statement, meshes: Sequence[Mesh], scalars: Sequence[Mapping[Symbol, float]]) -> list[Mesh]:
+    """With edges where known functions of one coordinate switch, and intervals short enough to follow them.
+
+    The error estimate sees only what some node sees, and a short pulse or a thin layer can pass between all of them.
+    `scalars` gives what is believed of the parameters in each experiment.
+    """
+    system = statement.problem.system
+    return [
+        (
+            _following(statement, index, scalars[index], system.time, time),
+            _following(statement, index, scalars[index], next(iter(system.model.space)), space),
+        )
+        for index, (time, space) in enumerate(meshes)
+    ]
 
 
 def with_edges(axis: Axis, edges: np.ndarray) -> Axis:
     low, high = axis.edges[[0, -1]]
     gap = NARROWEST * (high - low)
     merged = np.union1d(axis.edges[1:-1], edges[(edges > low + gap) & (edges < high - gap)])
-    return replace(axis, edges=np.concatenate([[low], merged[np.diff(merged, prepend=low) > gap], [high]]))
+    merged = np.concatenate([[low], merged[np.diff(merged, prepend=low) > gap], [high]])
+    return axis if len(merged) == len(axis.edges) else replace(axis, edges=merged)
 
 
-def _time_intervals(statement: Statement) -> int:
-    problem = statement.problem
-    scattered = math.sqrt(len(problem.readings) / len(problem.dataset.experiments))
-    readings = max([scattered, *(len(np.unique(times)) for times, _ in sensor_logs(problem))])
-    if any(rule.role == "prior" and rule.face != (problem.system.time, 0) for rule in statement.rules):
-        return int(np.clip(readings / READINGS_PER_FREE_INTERVAL, LEAST_INTERVALS, MOST_FIRST_INTERVALS))
-    return int(np.clip(readings / READINGS_PER_INTERVAL, LEAST_INTERVALS, MOST_PLAIN_INTERVALS))
+def _intervals_for_logs(statement: Statement) -> int:
+    readings = max((len(np.unique(times)) for times, _ in sensor_logs(statement.problem)), default=0)
+    if any(rule.role == "prior" and rule.face != (statement.problem.system.time, 0) for rule in statement.rules):
+        return min(readings // READINGS_PER_FREE_INTERVAL, MOST_FIRST_INTERVALS)
+    return min(readings // READINGS_PER_INTERVAL, MOST_PLAIN_INTERVALS)
 
 
-def _following(statement: Statement, experiment: int, name: str, axis: Axis) -> Axis:
-    """With edges where known functions of this coordinate switch, and intervals short enough to follow them.
-
-    The error estimate sees only what some node sees, and a short pulse or a thin layer can pass between all of them.
-    """
+def _following(statement: Statement, experiment: int, scalars: Mapping[Symbol, float], name: str, axis: Axis) -> Axis:
     problem = statement.problem
 
     def at(expression: Expression, places: np.ndarray) -> np.ndarray:
         coordinates = {other: np.full(places.size, ends[0]) for other, ends in box_of(problem, experiment).items()}
         points = Points.of(experiment, {**coordinates, name: places.ravel()})
-        return sample(problem, expression, points, {}).reshape(places.shape)
+        return sample(problem, expression, points, scalars).reshape(places.shape)
 
-    functions = list(_known_functions(problem, statement, name))
+    functions = list(_known_functions(statement, name))
+    if not functions:
+        return axis
     grid = np.linspace(axis.edges[0], axis.edges[-1], SWITCH_SAMPLES)
     for test in {node.arguments[0] for node in walk(*functions) if isinstance(node, Call) and node.function == "where"}:
         is_on = at(test, grid) >= 0
@@ -99,7 +109,7 @@ def _following(statement: Statement, experiment: int, name: str, axis: Axis) -> 
             is_before = (at(test, middle) >= 0) == is_on[changes]
             low, high = np.where(is_before, middle, low), np.where(is_before, high, middle)
         axis = with_edges(axis, high)
-    z = np.linspace(-1, 1, 65)[1:-1]
+    z = np.linspace(-1, 1, 65) * (1 - 1e-6)
     smooth = np.linalg.qr(legendre.legvander(z, axis.nodes)).Q
     for _ in range(MOST_HALVINGS):
         is_rough = np.zeros(len(axis), dtype=bool)
@@ -113,11 +123,11 @@ def _following(statement: Statement, experiment: int, name: str, axis: Axis) -> 
     return axis
 
 
-def _known_functions(problem: Problem, statement: Statement, name: str) -> Iterator[Expression]:
-    """The largest parts of the rules that vary along this coordinate alone, and hold nothing unknown."""
-    system, unknowns = problem.system, problem.unknowns
+def _known_functions(statement: Statement, name: str) -> Iterator[Expression]:
+    """The largest parts of the rules that vary along this coordinate alone, and hold no state or field."""
+    problem, system = statement.problem, statement.problem.system
     is_time = name == system.time
-    others = {*statement.outputs, *unknowns.fields, *system.model.parameters, *problem.dataset.coordinates} - {name}
+    others = {*statement.outputs, *problem.unknowns.fields, *problem.dataset.coordinates} - {name}
     others |= set() if is_time else set(system.model.inputs)
     roots = [expression for rule in statement.rules for expression in rule.expressions]
     barred: set[Expression] = set()
@@ -127,6 +137,6 @@ def _known_functions(problem: Problem, statement: Statement, name: str) -> Itera
         elif isinstance(node, Call) and not barred.isdisjoint(node.arguments):
             barred.add(node)
             for part in node.arguments:
-                if part not in barred and symbols(part):
+                if part not in barred and set(symbols(part)) - problem.unknowns.parameters.keys():
                     is_test = node.function == "where" and part is node.arguments[0]
                     yield Call("where", (part, ONE, ZERO)) if is_test else part

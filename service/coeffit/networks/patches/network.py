@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from coeffit.networks.collocation.network import CollocatedNetwork
-from coeffit.networks.collocation.points import is_fit
+from coeffit.networks.collocation.points import scalars_in
+from coeffit.networks.collocation.rates import is_mapped
 from coeffit.networks.collocation.scales import Scales
 from coeffit.networks.collocation.start import quenched_faces
 from coeffit.networks.collocation.statement import state_rules
@@ -16,12 +17,15 @@ from coeffit.networks.network import Audit, Schedule, Stage
 from coeffit.networks.patches.closure import close
 from coeffit.networks.patches.error import Demand, Error, estimate_errors
 from coeffit.networks.patches.layout import PatchLayout
-from coeffit.networks.patches.mesh import first_meshes, with_edges
+from coeffit.networks.patches.mesh import first_meshes, followed, with_edges
+from coeffit.networks.patches.switches import SOFTNESS, softened
 from coeffit.problem.problem import Problem
 from coeffit_client.model.tree import Symbol
 
 # Entries in the patches' matrices, for one member. With 8 members this keeps a fit under 2 GB.
 MOST_ENTRIES = 3_500_000
+# A small physics weight avoids wrong optima, but only readings all over the box can hold the curves at one.
+MAPPED_FIRST_WEIGHT = 0.1
 ROUNDS_PER_STAGE = 3
 # Each round halves the intervals that carry this share of the error.
 BLAMED = 0.85
@@ -48,8 +52,17 @@ class PatchNetwork(CollocatedNetwork[PatchLayout]):
         generators: Sequence[np.random.Generator],
     ) -> None:
         statement, scales = close(state_rules(problem), scales)
-        quenched = quenched_faces(problem, scales, guessed)
-        self._plan = first_meshes(statement, quenched, int(generators[0].integers(2**31)))
+        self._sharp, self._softness = statement, SOFTNESS[1:]
+        if scales.has_data:
+            statement = softened(statement, scales, SOFTNESS[0])
+        meshes = first_meshes(
+            statement, scales, quenched_faces(problem, scales, guessed), int(generators[0].integers(2**31))
+        )
+        self._plan = followed(
+            statement, meshes, [guessed] * len(meshes) if scales.has_data else _scalars(problem, unknowns[0])
+        )
+        if scales.has_data and is_mapped(problem):
+            self.schedule = self.schedule._replace(first_weight=MAPPED_FIRST_WEIGHT)
         layout = PatchLayout(statement, scales, self._plan)
         super().__init__(layout, unknowns.new_zeros(len(unknowns), len(layout.metric)), unknowns)
 
@@ -72,8 +85,10 @@ class PatchNetwork(CollocatedNetwork[PatchLayout]):
         leader = loss.nan_to_num(torch.inf).argmin()[None]
         noise = max(float(stage.tolerance[leader]) / TOLERATED, LEAST_NOISE)
         factor = CHECK_WEIGHT**0.5 / noise
-        demand = Demand(noise * spread, TOLERATED, max(noise, LEAST_OVERALL), factor, is_fit(self.problem))
+        demand = Demand(noise * spread, TOLERATED, max(noise, LEAST_OVERALL), factor)
         trial = self.select(leader)
+        if (layout := self._following(leader)) is not self.layout:
+            trial.install(layout, self.layout.carry(trial.weights, layout))
         for _ in range(ROUNDS_PER_STAGE):
             finer = _halved(trial.layout, trial._errors(demand))
             if finer is trial.layout:
@@ -86,9 +101,9 @@ class PatchNetwork(CollocatedNetwork[PatchLayout]):
 
     def audit(self, sd: Tensor) -> Audit:
         spread = self.reading_spread()
-        noise = torch.maximum(sd, (LEAST_NOISE if is_fit(self.problem) else FORWARD_NOISE) * spread)
+        noise = torch.maximum(sd, (LEAST_NOISE if self.layout.scales.has_data else FORWARD_NOISE) * spread)
         share = float((noise / spread).mean())
-        demand = Demand(noise, FAULTY, max(5 * share, FAULTY_OVERALL), CHECK_WEIGHT**0.5 / share, is_fit(self.problem))
+        demand = Demand(noise, FAULTY, max(5 * share, FAULTY_OVERALL), CHECK_WEIGHT**0.5 / share)
         excess = sum(error.size for error in self._errors(demand).values()) ** 0.5
         fault = (
             f"Solving the equations again with more features changes the answer by {excess:.2g} times what the noise"
@@ -96,8 +111,23 @@ class PatchNetwork(CollocatedNetwork[PatchLayout]):
         )
         return Audit(self.fresh_residual(), None if excess <= 1 else fault)
 
+    def _following(self, leader: Tensor) -> PatchLayout:
+        """With switches one step sharper, and patches cut to follow the functions in which parameters take part."""
+        layout, statement = self.layout, self.layout.statement
+        if not layout.scales.has_data:
+            return layout
+        if statement is not self._sharp and self._softness:
+            statement, self._softness = softened(self._sharp, layout.scales, self._softness[0]), self._softness[1:]
+        meshes = followed(statement, layout.meshes, _scalars(self.problem, self.unknowns[leader][0]))
+        is_same = statement is layout.statement and tuple(meshes) == layout.meshes
+        return layout if is_same else PatchLayout(statement, layout.scales, meshes)
+
     def _errors(self, demand: Demand) -> dict[int, Error]:
         return estimate_errors(self.layout, self.weights, self.unknowns, self.sizes, demand)
+
+
+def _scalars(problem: Problem, unknowns: Tensor) -> list[dict[Symbol, float]]:
+    return [scalars_in(problem, unknowns, index) for index in range(len(problem.dataset.experiments))]
 
 
 def _halved(layout: PatchLayout, errors: dict[int, Error]) -> PatchLayout:
