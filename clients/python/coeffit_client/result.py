@@ -196,6 +196,8 @@ class Result(Record):
     equation_residual: float | None = None
     """Root mean square at fresh points, as a share of the equations' typical size."""
     seconds: float
+    notes: tuple[str, ...] = ()
+    """How the data were read, and every row that was left out."""
     provenance: Provenance
 
     @property

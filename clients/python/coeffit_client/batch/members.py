@@ -15,7 +15,7 @@ from coeffit_client.model.wording import listed
 from coeffit_client.requests import FitOptions, FitRequest
 from coeffit_client.tables.columns import find_column, group_rows, select_rows
 from coeffit_client.tables.read import read_table
-from coeffit_client.tables.table import Table
+from coeffit_client.tables.table import Table, encodable
 
 Part = tuple[str, Table]
 
@@ -58,9 +58,10 @@ class Splitter:
                 parts = [("", error)]
             for label, request in parts:
                 name = label if label and len(sources) == 1 else "/".join(filter(None, (source.name, label)))
+                name = encodable(name)
                 uses[name] += 1
                 name += f" ({uses[name]})" if uses[name] > 1 else ""
-                yield Member(name, str(source.path or source.name), request, 1 / len(sources) / len(parts))
+                yield Member(name, encodable(str(source.path or source.name)), request, 1 / len(sources) / len(parts))
 
     def _columns(self, table: Table) -> list[Part]:
         """A table for each matching column, in which it bears the observed column's name."""
