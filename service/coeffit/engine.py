@@ -53,6 +53,11 @@ class _Job:
         return sum(len(series.values) for run in self.dataset.experiments for series in run.series)
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        of_files = (f"{table.name}: {note}" for table in self.request.tables for note in table.notes)
+        return (*of_files, *self.dataset.notes)
+
+    @property
     def family(self) -> Hashable:
         """Jobs of one family can share tensors. Lengths may differ, up to a factor of two."""
         model, options, runs = self.request.model, self.request.options, self.dataset.experiments
@@ -163,7 +168,10 @@ def _fit(jobs: Sequence[_Job], device: torch.device, watch: Watch) -> list[Resul
         ]
     watch.report("done", 1.0)
     seconds = watch.seconds / len(jobs)
-    return [result.model_copy(update={"seconds": seconds}) for result in results]
+    return [
+        result.model_copy(update={"seconds": seconds, "notes": job.notes})
+        for result, job in zip(results, jobs, strict=True)
+    ]
 
 
 @contextmanager

@@ -22,7 +22,12 @@ EVERY_FEATURE = {
 DRIVEN = {
     "t": T,
     "q": np.where(T < 7, 1.0, 2.0),
-    "y": noisy(2 * np.exp(-T / 2) + (T > 2) * np.exp(1 - T / 2) + 2 * (np.exp(-(T - 7).clip(0) / 2) - np.exp(-(T - 4.5).clip(0) / 2)), 0.05),
+    "y": noisy(
+        2 * np.exp(-T / 2)
+        + (T > 2) * np.exp(1 - T / 2)
+        + 2 * (np.exp(-(T - 7).clip(0) / 2) - np.exp(-(T - 4.5).clip(0) / 2)),
+        0.05,
+    ),
 }
 FIELD = {"states": ["y"], "equations": ["y' = -k*y"], "fields": {"k": {"of": ["t"], "min": 0}}}
 FITS = [(SPRING, spring_data()), (EVERY_FEATURE, DRIVEN), (FIELD, {"t": T, "y": noisy(np.exp(-T / 3), 0.01)})]
@@ -46,7 +51,10 @@ def test_asking_for_a_missing_gpu_is_bad_input():
 
 
 @needs_gpu
-@pytest.mark.parametrize(("model", "data", "network", "within"), [(*FITS[0], "windows", 0.01), (*FITS[1], "windows", 0.01), (*FITS[0], "mlp", 0.5)])
+@pytest.mark.parametrize(
+    ("model", "data", "network", "within"),
+    [(*FITS[0], "windows", 0.01), (*FITS[1], "windows", 0.01), (*FITS[0], "mlp", 0.5)],
+)
 def test_the_gpu_agrees_with_the_cpu(model, data, network, within):
     on_cpu, on_gpu = (coeffit.fit(model, data, network=network, device=device) for device in ("cpu", "cuda"))
     assert on_gpu.provenance.device == "cuda"

@@ -41,7 +41,13 @@ def test_a_reading_at_a_dose_is_taken_just_before_it():
         return sum(amount / volume * np.exp(-k * (t - at)) * (t > at) for at, amount in doses.items())
 
     seen = noisy(level(0.2, 3), 0.05)
-    model = {**DECAY, "parameters": ["k", "V"], "initial": {"y": 0}, "events": [{"column": "dose", "add": "y"}], "observe": {"c": "y/V"}}
+    model = {
+        **DECAY,
+        "parameters": ["k", "V"],
+        "initial": {"y": 0},
+        "events": [{"column": "dose", "add": "y"}],
+        "observe": {"c": "y/V"},
+    }
     result = coeffit.fit(model, {"t": t, "dose": [doses.get(at, np.nan) for at in t], "c": seen})
     assert_matches(result, ["k", "V"], *reference(lambda p: level(*p) - seen, [0.2, 3]))
 
@@ -53,8 +59,15 @@ def test_an_event_that_sets_a_state_from_a_parameter():
         return np.exp(-k * t) * kept ** np.searchsorted([3.1, 6.2], t)
 
     seen = noisy(level(-0.2, 0.5), 0.03)
-    model = {**DECAY, "parameters": ["k", "kept"], "initial": {"y": 1}, "events": [{"at": [3.1, 6.2], "set": {"y": "kept*y"}}]}
-    assert_matches(coeffit.fit(model, {"t": t, "y": seen}), ["k", "kept"], *reference(lambda p: level(*p) - seen, [-0.2, 0.5]))
+    model = {
+        **DECAY,
+        "parameters": ["k", "kept"],
+        "initial": {"y": 1},
+        "events": [{"at": [3.1, 6.2], "set": {"y": "kept*y"}}],
+    }
+    assert_matches(
+        coeffit.fit(model, {"t": t, "y": seen}), ["k", "kept"], *reference(lambda p: level(*p) - seen, [-0.2, 0.5])
+    )
 
 
 def test_a_short_pulse_at_a_known_time_is_not_missed():
@@ -64,8 +77,15 @@ def test_a_short_pulse_at_a_known_time_is_not_missed():
         return rate / k * (np.exp(-k * (t - 2.001)) - np.exp(-k * (t - 2))) * (t > 2)
 
     seen = noisy(level(0.5, 1000), 0.01)
-    model = {**DECAY, "equations": ["y' = r*step(t - 2)*step(2.001 - t) - k*y"], "parameters": ["k", "r"], "initial": {"y": 0}}
-    assert_matches(coeffit.fit(model, {"t": t, "y": seen}), ["k", "r"], *reference(lambda p: level(*p) - seen, [0.5, 1000]))
+    model = {
+        **DECAY,
+        "equations": ["y' = r*step(t - 2)*step(2.001 - t) - k*y"],
+        "parameters": ["k", "r"],
+        "initial": {"y": 0},
+    }
+    assert_matches(
+        coeffit.fit(model, {"t": t, "y": seen}), ["k", "r"], *reference(lambda p: level(*p) - seen, [0.5, 1000])
+    )
 
 
 def test_a_switch_at_an_unknown_time():
@@ -88,7 +108,12 @@ def test_dry_friction_switches_on_the_state():
         return (1 - (2 * swings + 1) * friction / k) * np.cos(np.sqrt(k) * t) + (-1) ** swings * friction / k
 
     seen = noisy(position(4, 0.15), 0.02)
-    model = {"states": ["x"], "equations": ["x'' = -k*x - f*sign(x')"], "parameters": ["k", "f"], "initial": {"x": 1, "x'": 0}}
+    model = {
+        "states": ["x"],
+        "equations": ["x'' = -k*x - f*sign(x')"],
+        "parameters": ["k", "f"],
+        "initial": {"x": 1, "x'": 0},
+    }
     result = coeffit.fit(model, {"t": t, "x": seen}, seeds=3)
     assert_matches(result, ["k", "f"], *reference(lambda p: position(*p) - seen, [4, 0.15]), within=0.1)
 
@@ -101,7 +126,12 @@ def test_experiments_share_one_parameter_and_keep_their_own_of_another():
         return [low + (first - low) * np.exp(-k * t) for (low, first), t in zip(pairs, times.values(), strict=True)]
 
     seen = [noisy(each, 0.05, seed) for seed, each in enumerate(levels(0.7, 1, 2, 5, 9))]
-    model = {**DECAY, "equations": ["y' = -k*(y - low)"], "parameters": {"k": {}, "low": {"per_experiment": True}}, "derived": {"flux": "k*low"}}
+    model = {
+        **DECAY,
+        "equations": ["y' = -k*(y - low)"],
+        "parameters": {"k": {}, "low": {"per_experiment": True}},
+        "derived": {"flux": "k*low"},
+    }
     result = coeffit.fit(model, {name: {"t": t, "y": y} for (name, t), y in zip(times.items(), seen, strict=True)})
     estimates, errors = reference(lambda p: np.concatenate(levels(*p)) - np.concatenate(seen), [0.7, 1, 2, 5, 9])
     assert_matches(result, ["k", "low[a]", "low[b]", "y[a]", "y[b]"], estimates, errors)

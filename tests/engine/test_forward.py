@@ -18,7 +18,9 @@ def test_a_spring_is_solved_to_a_millionth(seed):
 def test_a_stiff_relaxation_oscillation():
     model = {"states": ["x"], "equations": ["x'' = 30*(1 - x^2)*x' - x"], "initial": {"x": 2, "x'": 0}}
     exact = integrate(lambda _, y: [y[1], 30 * (1 - y[0] ** 2) * y[1] - y[0]], [2, 0], 4 * T, method="LSODA")[0]
-    assert coeffit.simulate(model, grid={"t": 4 * T}).trajectories[0].states["x"].estimate == pytest.approx(exact, abs=1e-5)
+    assert coeffit.simulate(model, grid={"t": 4 * T}).trajectories[0].states["x"].estimate == pytest.approx(
+        exact, abs=1e-5
+    )
 
 
 def test_a_solution_that_blows_up_fails_and_says_when():
@@ -29,7 +31,10 @@ def test_a_solution_that_blows_up_fails_and_says_when():
 
 def test_trial_noise_has_the_level_asked_for_and_follows_the_seed():
     t = np.linspace(0, 10, 2000)
-    first, again, other = (coeffit.simulate(KNOWN_SPRING, grid={"t": t}, values={"k": 4}, noise=0.1, seed=s).readings["u"] for s in (1, 1, 2))
+    first, again, other = (
+        coeffit.simulate(KNOWN_SPRING, grid={"t": t}, values={"k": 4}, noise=0.1, seed=s).readings["u"]
+        for s in (1, 1, 2)
+    )
     assert np.std(first - ringing(t)) == pytest.approx(0.1, rel=0.06)
     assert (first == again).all()
     assert np.std(first - other) > 0.1
@@ -53,7 +58,9 @@ def test_a_prediction_carries_the_fits_errors_to_a_longer_time_and_a_new_start()
 
 def test_a_prediction_under_new_doses():
     model = {**DECAY, "initial": {"y": 0}, "events": [{"column": "dose", "add": "y"}]}
-    fit = coeffit.fit(model, {"t": T, "dose": np.where(T == 0, 2, np.nan), "y": noisy(2 * np.exp(-0.5 * T) * (T > 0), 0.01)})
+    fit = coeffit.fit(
+        model, {"t": T, "dose": np.where(T == 0, 2, np.nan), "y": noisy(2 * np.exp(-0.5 * T) * (T > 0), 0.01)}
+    )
     k = fit.parameters["k"].estimate
     found = coeffit.predict(fit, {"t": [0, 1, 3, 6], "dose": [np.nan, 5, 1, np.nan]}).trajectories[0].states["y"]
     assert found.estimate == pytest.approx([0, 0, 5 * np.exp(-2 * k), 5 * np.exp(-5 * k) + np.exp(-3 * k)], abs=1e-7)
@@ -65,3 +72,10 @@ def test_a_damaged_covariance_is_refused(entry):
     damaged = fit.covariance.model_copy(update={"matrix": (np.array([entry, 0]), np.array([0.0, 1]))})
     with pytest.raises(InputError, match=r"fit\.covariance"):
         coeffit.predict(fit.model_copy(update={"covariance": damaged}))
+
+
+def test_a_field_is_not_predicted_beyond_where_it_was_fitted():
+    model = {"states": ["y"], "equations": ["y' = -k*y"], "fields": {"k": {"of": ["t"], "min": 0}}}
+    fit = coeffit.fit(model, {"t": T, "y": noisy(np.exp(-T / 3), 0.01)}, seeds=1)
+    with pytest.raises(InputError, match=r"fields\.k: was fitted for t from 0 to 10, but is now needed from 0 to 20"):
+        coeffit.predict(fit, until=20)

@@ -79,7 +79,9 @@ def test_an_epidemic_that_grows_from_one_case_in_ten_million():
         return integrate(rates, [1e7, 1, 0], t)[2]
 
     seen = noisy(cases(0.6, 0.2), 3e4)
-    assert_matches(coeffit.fit(model, {"t": t, "I": seen}), ["beta", "gamma"], *reference(lambda p: cases(*p) - seen, [0.6, 0.2]))
+    assert_matches(
+        coeffit.fit(model, {"t": t, "I": seen}), ["beta", "gamma"], *reference(lambda p: cases(*p) - seen, [0.6, 0.2])
+    )
 
 
 def test_coupled_accelerations_observed_by_an_accelerometer():
@@ -121,7 +123,9 @@ def test_chaos_is_checked_piece_by_piece():
         "parameters": {name: {"min": 0} for name in "srb"},
     }
     t = np.linspace(0, 20, 300)
-    exact = integrate(lambda _, u: [10 * (u[1] - u[0]), u[0] * (28 - u[2]) - u[1], u[0] * u[1] - 8 / 3 * u[2]], [-8, 7, 27], t)
+    exact = integrate(
+        lambda _, u: [10 * (u[1] - u[0]), u[0] * (28 - u[2]) - u[1], u[0] * u[1] - 8 / 3 * u[2]], [-8, 7, 27], t
+    )
     result = coeffit.fit(model, {"t": t, **dict(zip("xyz", noisy(exact, 0.5), strict=True))}, seeds=2)
     assert result.verdict == "ok"
     for found, value in zip(result.parameters.values(), (10, 28, 8 / 3), strict=True):
@@ -146,7 +150,12 @@ def test_a_dense_log_is_searched_condensed_and_answered_in_full():
 
 
 def test_equations_with_no_solution_fail_and_give_no_error_bar():
-    model = {"states": ["u"], "equations": ["u' = k*u^2"], "parameters": {"k": {"min": 1, "max": 2}}, "initial": {"u": 1}}
+    model = {
+        "states": ["u"],
+        "equations": ["u' = k*u^2"],
+        "parameters": {"k": {"min": 1, "max": 2}},
+        "initial": {"u": 1},
+    }
     result = coeffit.fit(model, {"t": np.arange(10.0), "u": 1 + np.arange(10.0)}, seeds=2)
     assert (result.verdict, codes(result)) == ("failed", {"not_converged"})
     assert result.parameters["k"].stderr is None
@@ -184,3 +193,21 @@ def test_a_fit_in_a_batch_does_not_depend_on_its_neighbours():
         alone, found = run_fit(requests[index]).parameters["k"], together[index].parameters["k"]
         assert found.seed_estimates == pytest.approx(alone.seed_estimates, rel=1e-8)
         assert found.stderr == pytest.approx(alone.stderr, rel=1e-6)
+
+
+def test_a_forcing_of_unknown_frequency_is_found_without_a_guess():
+    t = np.linspace(0, 30, 200)
+    seen = noisy(integrate(lambda t, y: [y[1], 2 * np.cos(3.1 * t) - 0.3 * y[1] - 4 * y[0]], [1, 0], t)[0], 0.05)
+    model = {
+        "states": ["x"],
+        "equations": ["x'' + c*x' + k*x = f*cos(2*pi*t/period)"],
+        "parameters": ["c", "k", "f", "period"],
+    }
+    result = coeffit.fit(model, {"t": t, "x": seen})
+    assert result.parameters["period"].estimate == pytest.approx(2 * np.pi / 3.1, rel=1e-3)
+
+
+def test_a_row_that_was_left_out_is_noted_in_the_result():
+    result = coeffit.fit({**SPRING, "time": {"end": 9}}, spring_data(), seeds=1)
+    assert result.readings == 22
+    assert any("left out 3 rows" in note for note in result.notes)

@@ -64,7 +64,9 @@ def test_each_reading_with_its_own_stated_noise():
     sd = np.linspace(2, 0.1, len(T))
     seen = noisy(cooling(T), sd)
     result = coeffit.fit({**COOLING, "noise": {"sd": {"column": "error"}}}, {"t": T, "T": seen, "error": sd})
-    assert_matches(result, ["k", "Ta"], *reference(lambda p: (cooling(T, *p) - seen) / sd, [0.3, 20, 80], is_scaled=True))
+    assert_matches(
+        result, ["k", "Ta"], *reference(lambda p: (cooling(T, *p) - seen) / sd, [0.3, 20, 80], is_scaled=True)
+    )
 
 
 def test_noise_stated_too_small_widens_the_error_bar_and_is_a_misfit():
@@ -102,14 +104,20 @@ def test_only_ratios_of_a_free_mass_are_known_and_derived_ratios_keep_their_erro
     result, fixed = coeffit.fit(model, spring_data()), coeffit.fit("damped-oscillator", spring_data())
     assert codes(result) == {"unidentifiable"}
     assert "only c/m and k/m" in message(result, "unidentifiable")
-    assert [(p.identifiable, p.stderr, p.interval) for p in result.parameters.values()] == [(False, None, (0, None))] * 3
+    assert [(p.identifiable, p.stderr, p.interval) for p in result.parameters.values()] == [
+        (False, None, (0, None))
+    ] * 3
     assert result.derived["w2"].estimate == pytest.approx(fixed.parameters["k"].estimate, rel=1e-4)
     assert result.derived["w2"].stderr == pytest.approx(fixed.parameters["k"].stderr, rel=1e-3)
     assert not result.derived["heft"].identifiable
 
 
 def test_a_difference_is_named_and_the_bystander_keeps_its_error_bar():
-    model = {**COOLING, "equations": ["T' = (a - b)*(T - Ta)"], "parameters": {"a": {"guess": 1}, "b": {"guess": 2}, "Ta": {}}}
+    model = {
+        **COOLING,
+        "equations": ["T' = (a - b)*(T - Ta)"],
+        "parameters": {"a": {"guess": 1}, "b": {"guess": 2}, "Ta": {}},
+    }
     data = {"t": T, "T": noisy(cooling(T), 0.5)}
     result = coeffit.fit(model, data)
     assert "only a - b" in message(result, "unidentifiable")
@@ -145,7 +153,9 @@ def test_a_lopsided_interval_follows_the_profile_likelihood():
 
 
 def test_an_estimate_on_its_bound():
-    result = coeffit.fit({**COOLING, "parameters": {"k": {"max": 0.298}, "Ta": {}}}, {"t": T, "T": noisy(cooling(T, 0.305), 0.5)})
+    result = coeffit.fit(
+        {**COOLING, "parameters": {"k": {"max": 0.298}, "Ta": {}}}, {"t": T, "T": noisy(cooling(T, 0.305), 0.5)}
+    )
     k = result.parameters["k"]
     assert "k is on its max of 0.298" in message(result, "at_bound")
     assert k.estimate == k.interval[1] == 0.298

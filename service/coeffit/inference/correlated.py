@@ -20,6 +20,9 @@ from coeffit.inference.residuals import Residuals
 
 # A column needs this many more readings than fitted directions for its memory to be estimated.
 LEAST_SPARE_READINGS = 6
+# A short record cannot tell a long memory from an endless one. This prior on its logarithm decides such ties, and
+# shortens the memory found in a long record by a few per cent at most.
+SHORT_MEMORY = 0.5
 # Correlation between sensors read at one time, and scatter beyond a stated noise level, are allowed for at these levels.
 SHARED_LEVEL, EXCESS_LEVEL = 1e-3, 1e-2
 MOST_SENSORS = 200
@@ -102,6 +105,7 @@ class _Memory:
             memory = cls.of(gaps, *np.exp(logs))
             pivots = np.abs(np.diag(np.linalg.qr(memory.whiten(both), mode="r"))).clip(min=1e-150)
             value = spare * np.log(pivots[-1]) + np.log(memory.root[0]).sum() + np.log(pivots[:-1]).sum()
+            value += SHORT_MEMORY * logs[0]
             return value, pivots[-1] / math.sqrt(spare)
 
         trials = [np.array([d, w]) for d in np.linspace(*limits[0], 7) for w in np.log([1e-3, 0.1, 0.6])]

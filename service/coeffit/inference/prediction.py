@@ -15,6 +15,9 @@ from coeffit_client.errors import InputError
 from coeffit_client.model.system import Observation
 from coeffit_client.result import Trajectory
 
+# A field of a state may be used this share of its range beyond it: readings stop short of a boundary's values.
+OVERREACH = 0.15
+
 
 def predict(
     member: Population, problem: Problem, points: Dataset, givens: Givens
@@ -37,7 +40,31 @@ def predict(
         trajectory(problem, network, index, experiment.series[0].points, Directions(weights, steps), ())
         for index, experiment in enumerate(points.experiments)
     )
+    _require_fitted_domains(problem, trajectories)
     return trajectories, audit.equation_residual
+
+
+def _require_fitted_domains(problem: Problem, trajectories: tuple[Trajectory, ...]) -> None:
+    """Beyond the range that its fit saw, a field could be anything, and no band can say how much that matters."""
+    system, experiments = problem.system, problem.dataset.experiments
+    reached = {name: np.array(ends) for name, ends in system.model.space.items()}
+    reached[system.time] = np.array([(run.start, run.end) for run in experiments])
+    reached.update(
+        (name, np.concatenate([each.states[name].estimate for each in trajectories])) for name in system.orders
+    )
+    for name, field in problem.unknowns.fields.items():
+        for argument, (low, high) in field.domain.items():
+            least, most, margin = (
+                reached[argument].min(),
+                reached[argument].max(),
+                OVERREACH * (high - low) * (1 if argument in system.orders else 1e-6),
+            )
+            if least < low - margin or most > high + margin:
+                raise InputError.at(
+                    f"fields.{name}",
+                    f"was fitted for {argument} from {low:.4g} to {high:.4g}, but is now needed from {least:.4g} to {most:.4g}. "
+                    "Stay in that range, or say what it does beyond: write it under `define` in a changed model.",
+                )
 
 
 def trial_readings(

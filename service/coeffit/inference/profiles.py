@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from coeffit.inference.curvature import Curvature
 from coeffit.networks.network import Stage
@@ -126,7 +125,7 @@ def profile(
         for sign, room in ((-1, origin[index] - lower[index]), (1, upper[index] - origin[index]))
     ]
     minimise(member, Goal(STEPS), watch)
-    _march(member, sides, float(_loss(member)[0]), watch)
+    _march(member, sides, float(member.loss()[0]), watch)
     return {low.index: (low, high) for low, high in zip(sides[::2], sides[1::2], strict=True)}
 
 
@@ -139,15 +138,6 @@ def _loosened(best: Finished, curvature: Curvature) -> Population:
     member.physics_weight = torch.minimum(FIRMNESS * best.record.settled_weight, member.physics_weight)
     member.ridge, member.damping = torch.zeros_like(member.ridge), torch.full_like(member.damping, DAMPING)
     return member
-
-
-def _loss(population: Population) -> Tensor:
-    """The physics penalty counts twice: once as it stands, and once for what a limitless weight would add."""
-    network = population.network
-    rows = network.forward(network.weights, network.unknowns)
-    penalty = (rows.physics * population.physics_factor[:, None]).square().sum(1)
-    priors = population.priors.rows(network.unknowns)[0].square().sum(1) + rows.prior.square().sum(1)
-    return population.likelihood.misfit(rows.data).deviance + priors + penalty * (1 + network.schedule.is_exact)
 
 
 def _march(member: Population, sides: list[Side], least: float, watch: Watch) -> None:
@@ -167,7 +157,7 @@ def _march(member: Population, sides: list[Side], least: float, watch: Watch) ->
         population.damping = member.damping.expand(len(sides)).clone()
         carry(population, unknowns.new_tensor(strides)[:, None] * held)
         is_converged = minimise(population, Goal(STEPS, absolute=0.03, is_strict=True), watch).tolist()
-        deviances, coordinates = (_loss(population) - least).tolist(), chart.coordinates(network.unknowns).cpu().numpy()
+        deviances, coordinates = (population.loss() - least).tolist(), chart.coordinates(network.unknowns).cpu().numpy()
         for row, (side, goal) in enumerate(zip(sides, goals.values(), strict=True)):
             if not side.accepts(goal, deviances[row], is_converged[row], coordinates[row]):
                 network.weights[row], network.unknowns[row] = weights[row], unknowns[row]

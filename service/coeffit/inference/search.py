@@ -28,6 +28,8 @@ AGREEING, MOST_ROUNDS = 3, 4
 BOLD_WEIGHTS = (1.0, 1.0, 30.0, 30.0, 1000.0, 1000.0, 0.1, 0.1)
 # Parameters may change places if balancing the equations makes them alike in size, within this factor.
 ALIKE, MOST_SWAPS = 5.0, 10
+# A swap is followed up if, after so many steps of all else, the loss is up by less than this share.
+SWAP_STEPS, SWAP_SLACK = 9, 0.5
 
 
 def search(
@@ -96,8 +98,14 @@ def _try_swaps(outcome: Outcome, options: FitOptions, watch: Watch) -> None:
     population.is_fixed, is_fixed = population.is_fixed.clone(), population.is_fixed
     for row, pair in enumerate(swaps):
         population.is_fixed[row, list(pair)] = True
-    minimise(population, Goal(steps=10), watch)
+    minimise(population, Goal(SWAP_STEPS, absolute=0.1), watch)
+    promising = (population.loss() < member.loss() + SWAP_SLACK * (member.loss() + member.likelihood.count)).nonzero()[
+        :, 0
+    ]
+    if not len(promising):
+        return
     population.is_fixed = is_fixed
+    population = population.select(promising)
     groups = walk(population, watch, options.physics_weight, to_beat=problem.tensor([outcome.best.score]))
     swapped = gather(groups, 1, len(outcome.seeds))[0]
     outcome.rank(outcome.seeds, [new for new in swapped if not any(new.is_beside(old) for old in outcome.seeds)])

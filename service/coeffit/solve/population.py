@@ -69,6 +69,15 @@ class Population(Batched):
         self.damping, self.ridge = torch.ones_like(self.damping), torch.zeros_like(self.damping)
         self.anchor = self.chart.coordinates(self.network.unknowns)
 
+    def loss(self) -> Tensor:
+        """(members,), without the ridge. The physics penalty counts twice where it can vanish: once as it stands, and
+        once for what a limitless weight would add to the deviance."""
+        network = self.network
+        rows = network.forward(network.weights, network.unknowns)
+        penalty = (rows.physics * self.physics_factor[:, None]).square().sum(1) * (1 + network.schedule.is_exact)
+        priors = self.priors.rows(network.unknowns)[0].square().sum(1) + rows.prior.square().sum(1)
+        return self.likelihood.misfit(rows.data).deviance + priors + penalty
+
     def unknown_rows(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """Priors and ridge, (members, 2, unknowns), and each row's slope in its own unknown's coordinate."""
         rows, slope = self.priors.rows(values)

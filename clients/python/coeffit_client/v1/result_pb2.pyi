@@ -41,7 +41,7 @@ WARNING_CODE_OUTLIERS: WarningCode
 WARNING_CODE_RELAXED_PHYSICS: WarningCode
 
 class Result(_message.Message):
-    __slots__ = ("verdict", "warnings", "parameters", "initial", "derived", "fields", "trajectories", "residuals", "noise", "correlation", "covariance", "optima", "profiles", "readings", "rss", "log_likelihood", "aic", "bic", "equation_residual", "seconds", "provenance")
+    __slots__ = ("verdict", "warnings", "parameters", "initial", "derived", "fields", "trajectories", "residuals", "noise", "correlation", "covariance", "optima", "profiles", "readings", "rss", "log_likelihood", "aic", "bic", "equation_residual", "seconds", "provenance", "notes")
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     PARAMETERS_FIELD_NUMBER: _ClassVar[int]
@@ -63,6 +63,7 @@ class Result(_message.Message):
     EQUATION_RESIDUAL_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
     PROVENANCE_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
     verdict: Verdict
     warnings: _containers.RepeatedCompositeFieldContainer[Warning]
     parameters: _containers.RepeatedCompositeFieldContainer[Estimate]
@@ -84,7 +85,8 @@ class Result(_message.Message):
     equation_residual: float
     seconds: float
     provenance: Provenance
-    def __init__(self, verdict: _Optional[_Union[Verdict, str]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ..., parameters: _Optional[_Iterable[_Union[Estimate, _Mapping]]] = ..., initial: _Optional[_Iterable[_Union[Estimate, _Mapping]]] = ..., derived: _Optional[_Iterable[_Union[Estimate, _Mapping]]] = ..., fields: _Optional[_Iterable[_Union[FieldEstimate, _Mapping]]] = ..., trajectories: _Optional[_Iterable[_Union[Trajectory, _Mapping]]] = ..., residuals: _Optional[_Iterable[_Union[Residuals, _Mapping]]] = ..., noise: _Optional[_Iterable[_Union[NoiseLevel, _Mapping]]] = ..., correlation: _Optional[_Iterable[_Union[Correlations, _Mapping]]] = ..., covariance: _Optional[_Union[Covariance, _Mapping]] = ..., optima: _Optional[_Iterable[_Union[Optimum, _Mapping]]] = ..., profiles: _Optional[_Iterable[_Union[Profile, _Mapping]]] = ..., readings: _Optional[int] = ..., rss: _Optional[float] = ..., log_likelihood: _Optional[float] = ..., aic: _Optional[float] = ..., bic: _Optional[float] = ..., equation_residual: _Optional[float] = ..., seconds: _Optional[float] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ...) -> None: ...
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, verdict: _Optional[_Union[Verdict, str]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ..., parameters: _Optional[_Iterable[_Union[Estimate, _Mapping]]] = ..., initial: _Optional[_Iterable[_Union[Estimate, _Mapping]]] = ..., derived: _Optional[_Iterable[_Union[Estimate, _Mapping]]] = ..., fields: _Optional[_Iterable[_Union[FieldEstimate, _Mapping]]] = ..., trajectories: _Optional[_Iterable[_Union[Trajectory, _Mapping]]] = ..., residuals: _Optional[_Iterable[_Union[Residuals, _Mapping]]] = ..., noise: _Optional[_Iterable[_Union[NoiseLevel, _Mapping]]] = ..., correlation: _Optional[_Iterable[_Union[Correlations, _Mapping]]] = ..., covariance: _Optional[_Union[Covariance, _Mapping]] = ..., optima: _Optional[_Iterable[_Union[Optimum, _Mapping]]] = ..., profiles: _Optional[_Iterable[_Union[Profile, _Mapping]]] = ..., readings: _Optional[int] = ..., rss: _Optional[float] = ..., log_likelihood: _Optional[float] = ..., aic: _Optional[float] = ..., bic: _Optional[float] = ..., equation_residual: _Optional[float] = ..., seconds: _Optional[float] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Simulation(_message.Message):
     __slots__ = ("verdict", "warnings", "trajectories", "readings", "equation_residual", "network", "device", "seconds")

@@ -29,7 +29,7 @@ MOST_HALVINGS, FULL_WINDOW = 12, 50
 
 
 class Windows(Network):
-    schedule = Schedule(first_weight=0.01, last_weight=1e13, steps_per_stage=25, is_exact=True)
+    schedule = Schedule(first_weight=0.01, last_weight=1e13, steps_per_stage=14, is_exact=True)
 
     def __init__(
         self,
