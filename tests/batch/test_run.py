@@ -89,6 +89,18 @@ def test_groups_of_a_dataframe_give_a_dataframe():
     assert list(summary.k) == pytest.approx([0.2, 0.9], rel=0.03)
 
 
+def test_rows_that_were_left_out_are_reported():
+    whole = Path("data/a/run.csv").read_text().splitlines()
+    Path("data/a/run.csv").write_text("\n".join([*whole[:9], "paused", *whole[9:], ""]))
+    write("data/b/run.csv", readings() | {"t": readings()["t"] - 0.1})
+    assert "left out of a/run, b/run:" in coeffit("batch", "decay.yaml", "data", "--start", 0, "--out", "out").out
+    summary = pd.read_csv("out/summary.csv", index_col="name")
+    assert "line 10" in summary.left_out["a/run"]
+    assert "1 row before time.start" in summary.left_out["b/run"]
+    assert "1 row before time.start" in Path("out/report.html").read_text(encoding="utf-8")
+    assert "1 row before time.start" in coeffit("report", Path("out", summary.result["b/run"])).out
+
+
 def test_a_failed_fit_gives_no_numbers():
     summary = api.batch(MODEL, [readings()], time_limit=1e-6)
     assert list(summary.verdict) == ["failed"]

@@ -88,7 +88,7 @@ def test_each_matching_column_stands_in_for_the_observed_one():
 
 def test_names_that_are_not_valid_text_are_cleaned_and_stay_apart():
     table = {"t": [0, 1], "OD": [1, 2]}
-    assert list(members({"caf\udce9": table, "caf\udce8": table})) == ["caf?", "caf? (2)"]
+    assert list(members({"caf\udce9": table, "caf?": table})) == ["caf?", "caf? (2)"]
 
 
 def test_each_needs_one_observed_column():

@@ -18,6 +18,7 @@ from coeffit_client.report.folder import PAGE
 from coeffit_client.report.html import render
 from coeffit_client.report.rounding import MISSING, rounded
 from coeffit_client.report.sketch import Sketch
+from coeffit_client.report.wording import left_out
 from coeffit_client.requests import FitOptions
 from coeffit_client.result import Estimate, FitWarning, Result, Verdict
 from coeffit_client.version import __version__
@@ -41,6 +42,7 @@ class Row:
     rss: float | None = None
     readings: int | None = None
     data_sha256: str = ""
+    left_out: str = ""
     is_bad_input: bool = False
     is_reused: bool = False
     file: str = ""
@@ -65,6 +67,7 @@ class Row:
             None if is_failed else result.rss,
             result.readings,
             result.provenance.data_sha256,
+            "; ".join(left_out(result)),
         )
 
     @property
@@ -144,6 +147,7 @@ class Summary:
         columns += [
             ("warnings", [row.codes for row in rows]),
             ("error", [row.error for row in rows]),
+            ("left_out", [row.left_out for row in rows]),
             ("rss", np.array([row.rss for row in rows], float)),
             ("readings", [row.readings or 0 for row in rows]),
             ("source", [row.source for row in rows]),

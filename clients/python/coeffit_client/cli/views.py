@@ -7,6 +7,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from coeffit_client.batch.summary import Summary
+from coeffit_client.model.wording import listed
 from coeffit_client.report import wording
 from coeffit_client.report.terminal import (
     VERDICT_STYLES,
@@ -33,10 +34,12 @@ def batch_view(summary: Summary) -> Group:
         [row.name, text(row.verdict, VERDICT_STYLES[row.verdict]), *map(row.quoted, names)] for row in rows
     ]
     doubts = [text(": ".join(pair)) for pair in wording.gathered((row.name, row.error or row.codes) for row in rows)]
+    shortened = [row.name for row in summary.rows if row.left_out]
     reused = sum(row.is_reused for row in summary.rows)
     closing = [
         summary.tally + (f" ({reused:,} done earlier)" if reused else ""),
         f"Shown: {MOST_ROWS} of them, the doubtful first." if is_cut else "",
+        f"Rows were left out of {listed(shortened)}: see the summary." if shortened else "",
         summary.omissions,
     ]
     return paragraphs(

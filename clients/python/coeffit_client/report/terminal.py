@@ -71,6 +71,7 @@ def result_view(result: Result) -> Group:
         Group(*remarks, text(wording.KEY_TO_ESTIMATES, "dim")) if lines else None,
         table(optima[0], optima[1:], figures=range(len(optima[0]))) if optima else None,
         labelled([*wording.fit_facts(result), ("run", wording.how_it_ran(result))]),
+        Group(*(text(f"- {note}") for note in wording.brief_notes(result))) if result.notes else None,
     )
 
 

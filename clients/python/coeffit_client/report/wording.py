@@ -1,5 +1,6 @@
 """A result in plain words, the same in the terminal, on a page and in a notebook."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -24,6 +25,8 @@ KEY_TO_ESTIMATES = (
     "The error bar is one standard error, from the noise in the data: quote it. "
     "The seed spread only shows how well the optimiser's random starts agree."
 )
+MOST_NOTES = 6
+_LOSS = re.compile("left out|passed over among|no line end", re.IGNORECASE)
 NOTABLE_WIDENING = 1.1
 """Below this, a widened error bar rounds to much the same figure, and is not worth a remark."""
 
@@ -144,6 +147,17 @@ def optima_table(result: Result) -> list[list[str]]:
             for rank, optimum in enumerate(result.optima, start=1)
         ),
     ]
+
+
+def left_out(result: Result) -> list[str]:
+    """The notes that tell of lost rows, as against those that only say how a file was read."""
+    return [note for note in result.notes if _LOSS.search(note)]
+
+
+def brief_notes(result: Result) -> list[str]:
+    notes = list(dict.fromkeys([*left_out(result), *result.notes]))
+    more = len(notes) - MOST_NOTES
+    return notes[:MOST_NOTES] + ([f"... and {counted(more, 'more note')}: see `coeffit check`."] if more > 0 else [])
 
 
 def how_it_ran(result: Result) -> str:
