@@ -14,7 +14,8 @@ from coeffit_client.model.calculus import substitute
 from coeffit_client.model.system import Observation, System
 from coeffit_client.model.tree import Expression, symbols
 
-CHECKED_POINTS = 200
+# By the number of space dimensions. In one, these points decide where patches are cut.
+CHECKED_POINTS = {0: 200, 1: 2000, 2: 200, 3: 200}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +69,10 @@ class Problem:
 def thinned(points: Dataset) -> Dataset:
     """A forward solve needs few of the requested points while it trains: only those at which it is checked."""
 
+    count = CHECKED_POINTS[len(points.system.model.space)]
+
     def thin(series: Series) -> Series:
-        kept = np.unique(np.linspace(0, len(series.values) - 1, CHECKED_POINTS).astype(int))
+        kept = np.unique(np.linspace(0, len(series.values) - 1, count).astype(int))
         at = {name: axis[kept] for name, axis in series.points.items()}
         return Series(series.observation, at, np.ones(len(kept)), series.censored[kept], None, series.lines[kept])
 

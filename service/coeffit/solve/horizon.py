@@ -17,9 +17,10 @@ from coeffit.solve.watch import GaveUpError, Watch
 
 # By whether the network is exact. Attempts and stages of one that is not are far dearer.
 MOST_ATTEMPTS, MOST_STAGES = {True: 120, False: 10}, {True: 10, False: 14}
-SHORTEST_STRIDE = 1e-6
+# It gives up at a stride this short, as a share of the span already solved, plus the same share of that again.
+SHORTEST_STRIDE = 1e-3
 # As shares of the states' ranges: the error that patches are refined to, and the residual that counts as zero.
-TOLERANCE, SOLVED = 2e-5, 1e-6
+TOLERANCE, SOLVED = 2e-5, 1e-8
 # A perceptron stops at the first residual. At the second it need not widen, and past the third it has failed.
 TRAINED, GOOD, POOR = 2e-5, 1e-3, 1e-2
 # It is still learning while a stage cuts its residual to this share.
@@ -40,7 +41,10 @@ def solve_over_time(network: CollocatedNetwork, watch: Watch) -> Population:  # 
             watch.report("solving", 0.9 * done)
         else:
             stride = (horizon - done) / 4
-            if stride < SHORTEST_STRIDE or problem.system.time not in problem.dataset.coordinates:
+            if (
+                stride < SHORTEST_STRIDE * (done + SHORTEST_STRIDE)
+                or problem.system.time not in problem.dataset.coordinates
+            ):
                 break
     place = f" past {done:.0%} of the time span" if done else ""
     raise GaveUpError(
@@ -53,7 +57,7 @@ def _refine(member: Population, watch: Watch) -> bool:
     """Solve, and cut patches, until the error is small."""
     for _ in range(MOST_STAGES[True]):
         member.damping = torch.ones_like(member.damping)
-        minimise(member, Goal(member.network.schedule.steps_per_stage, absolute=1e-7), watch)
+        minimise(member, Goal(member.network.schedule.steps_per_stage, absolute=1e-10), watch)
         if not _residual(member) < SOLVED:
             return False
         if not member.network.adapt(_stage(member)):

@@ -102,6 +102,11 @@ class Layout(ABC):
     def jacobian(self, parts: Sequence[Tensor]) -> Jacobian:
         """From what each block's pullback gave."""
 
+    @cached_property
+    def fade(self) -> tuple[Tensor, Tensor]:
+        """Factors for each row, and each weight's damping, that change how a step is solved for and not what it is."""
+        return self.metric.new_ones(1), self.metric.new_ones(1)
+
     def block(self, expressions: tuple[Expression, ...], points: Points, weight: np.ndarray | float = 1.0) -> Block:
         probe = self.probe(points, self.statement.jets(*expressions))
         weights = np.zeros((len(probe.order), 1))

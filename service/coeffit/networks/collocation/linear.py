@@ -41,6 +41,8 @@ class Eliminated:
     """What the weights cannot absorb is formed row by row: as a difference of Gram matrices it would drown in rounding."""
 
     def __init__(self, linear: Linear, row_scale: Tensor, diagonal: Tensor) -> None:
+        by_row, by_weight = linear.layout.fade
+        row_scale, diagonal = row_scale * by_row, diagonal * by_weight**2
         self._linear, self.scale, self._diagonal = linear, row_scale[..., None], diagonal[..., None]
         self.solver = linear.by_weight.factor(row_scale, diagonal)
 
@@ -53,7 +55,8 @@ class Eliminated:
         return self._response[0]
 
     def reduce(self, rows: Rows) -> tuple[Tensor, list[Tensor]]:
-        left, step = self._project(self._linear.layout.join(rows)[..., None])
+        layout = self._linear.layout
+        left, step = self._project((layout.join(rows) * layout.fade[0])[..., None])
         return left[..., 0], [step[..., 0]]
 
     def expand(self, unknown_step: Tensor, memo: list[Tensor] | None = None) -> Tensor:

@@ -8,7 +8,7 @@ as it has collocation nodes.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -47,12 +47,19 @@ class Layer:
 
     def _raw(self, z: np.ndarray, derivative: int) -> np.ndarray:
         steepness, centres = _units(self)
-        in_tanh = np.array([0.0, 1.0])
-        for _ in range(derivative):
-            in_tanh = polynomial.polymul(polynomial.polyder(in_tanh), [1, 0, -1])
-        hidden = steepness**derivative * polynomial.polyval(np.tanh(steepness * (z[:, None] - centres)), in_tanh)
+        hidden = steepness**derivative * polynomial.polyval(
+            np.tanh(steepness * (z[:, None] - centres)), _in_tanh(derivative)
+        )
         skip = [math.perm(power, derivative) * z ** max(power - derivative, 0) for power in range(self.powers)]
         return np.column_stack([*skip, hidden])
+
+
+@cache
+def _in_tanh(derivative: int) -> np.ndarray:
+    """A derivative of tanh, as a polynomial in tanh."""
+    if not derivative:
+        return np.array([0.0, 1.0])
+    return np.asarray(polynomial.polymul(polynomial.polyder(_in_tanh(derivative - 1)), [1, 0, -1]))
 
 
 @lru_cache(maxsize=256)
@@ -75,7 +82,7 @@ def _recombination(layer: Layer) -> np.ndarray:
     return np.linalg.inv(np.concatenate([*left, moments @ layer._raw(z, layer.order), *right]))
 
 
-@lru_cache(maxsize=64)
+@cache
 def _quadrature(nodes: int, is_time: bool) -> tuple[np.ndarray, np.ndarray]:
     """Gauss nodes in space. In time, right Radau nodes, which damp what a step cannot resolve."""
     if not is_time:
@@ -140,12 +147,12 @@ class Axis:
 
     def samples(self, order: int) -> np.ndarray:
         """The points at which `fit` needs a function."""
-        return self._spread(legendre.leggauss(self.nodes + order)[0]).ravel()
+        return self._spread(_quadrature(self.nodes + order, False)[0]).ravel()
 
     def fit(self, order: int, values: Tensor) -> Tensor:
         """The weights that pass through values at `samples`, along the last dimension."""
         layer = Layer(self.nodes, order, self.seed)
-        inverse = values.new_tensor(np.linalg.inv(layer.features(legendre.leggauss(layer.size)[0])))
+        inverse = values.new_tensor(np.linalg.inv(layer.features(_quadrature(layer.size, False)[0])))
         local = values.unflatten(-1, (len(self), -1)) @ inverse.T / values.new_tensor(self._stretch(order))
         weights = torch.cat([local[..., : self.nodes].flatten(-2), local[..., -1, self.nodes :]], -1)
         return weights[..., : self.size(order)]
@@ -168,7 +175,8 @@ class Axis:
 
     def _stretch(self, order: int) -> np.ndarray:
         """(intervals, features): a derivative at an edge is kept in units of the narrower interval beside it."""
-        padded = np.pad(self.widths, 1, mode="wrap" if self.is_periodic else "edge")
+        first, last = self.widths[:1], self.widths[-1:]
+        padded = np.concatenate([last, self.widths, first] if self.is_periodic else [first, self.widths, last])
         unit, powers = np.minimum(padded[:-1], padded[1:]), np.arange(order)
         left, right = ((self.widths / at)[:, None] ** powers for at in (unit[:-1], unit[1:]))
         return np.hstack([left, np.ones((len(self), self.nodes - order)), right])

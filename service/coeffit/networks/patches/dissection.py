@@ -5,7 +5,7 @@ the patches that use it. Each level is one batch of dense factorisations, padded
 patches^1.5 on a square grid, and linearly on a long thin one, with no Python loop over patches.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -81,24 +81,34 @@ def pack(owner: Indices, items: Indices, owners: int, padding: int) -> tuple[Ind
 class Factor:
     """L·Lᵀ = the sum of the patches' matrices plus a diagonal, for each member. A member that has none gets NaN."""
 
-    def __init__(self, levels: list[Level], matrices: Tensor, diagonal: Tensor) -> None:
-        """`matrices` is (members, patches, local, local) and `diagonal` is (members, weights)."""
-        members = len(matrices)
+    def __init__(self, levels: list[Level], matrices: Iterable[Tensor], diagonal: Tensor) -> None:
+        """`diagonal` is (members, weights). `matrices` gives (members, patches, local, local), a few members at a time."""
         diagonal = torch.nn.functional.pad(diagonal, (0, 1), value=1.0)
         self.steps: list[tuple[Level, Tensor, Tensor]] = []
         for level in levels:
+            shape = (len(diagonal), *level.eliminated.shape)
+            lower, coupling = (diagonal.new_empty(*shape, part.shape[1]) for part in (level.eliminated, level.kept))
+            self.steps.append((level, lower, coupling))
+        done = 0
+        for some in matrices:
+            self._factor(slice(done, done + len(some)), some, diagonal)
+            done += len(some)
+
+    def _factor(self, members: slice, matrices: Tensor, diagonal: Tensor) -> None:
+        for level, lowers, couplings in self.steps:
             boxes, count = level.eliminated.shape
             size = count + level.kept.shape[1]
-            target = (level.corner + level.column).view(1, -1).expand(members, -1)
-            fronts = matrices.new_zeros(members, boxes * size * size)
-            fronts = fronts.scatter_add_(1, target, matrices.flatten(1)).view(members, boxes, size, size)
+            target = (level.corner + level.column).view(1, -1).expand(len(matrices), -1)
+            fronts = matrices.new_zeros(len(matrices), boxes * size * size)
+            fronts = fronts.scatter_add_(1, target, matrices.flatten(1)).view(-1, boxes, size, size)
             pivot = fronts[..., :count, :count]
-            pivot.diagonal(dim1=-2, dim2=-1).add_(diagonal[:, level.eliminated])
+            pivot.diagonal(dim1=-2, dim2=-1).add_(diagonal[members, level.eliminated])
             lower, failure = torch.linalg.cholesky_ex(pivot)
             lower.diagonal(dim1=-2, dim2=-1).masked_fill_(failure[..., None] > 0, torch.nan)
             coupling = torch.linalg.solve_triangular(lower, fronts[..., count:, :count].mT, upper=False)
-            matrices = (coupling.mT @ coupling).neg_().add_(fronts[..., count:, count:])
-            self.steps.append((level, lower, coupling))
+            lowers[members], couplings[members] = lower, coupling
+            matrices = coupling.mT @ coupling
+            torch.sub(fronts[..., count:, count:], matrices, out=matrices)
 
     def solve(self, right: Tensor) -> Tensor:
         """(L·Lᵀ)⁻¹·right, both (members, weights, columns)."""

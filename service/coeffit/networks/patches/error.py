@@ -16,7 +16,6 @@ from coeffit.networks.collocation.linear import Eliminated, Linear
 from coeffit.networks.network import Rows
 from coeffit.networks.patches.layout import PatchLayout
 
-EXTRA_NODES = 2
 # In units of deviance: only enough to give directions that nothing determines a factor.
 DAMPING = 1e-4
 # The estimates may shift by this many standard errors for each noise level that readings may.
@@ -52,15 +51,13 @@ def estimate_errors(
 ) -> dict[int, Error]:
     """For one member, by axis."""
     coarse = Linear(layout, weights, unknowns, sizes)
-    eliminated, step, predictions = _solve(coarse, coarse.value.data, demand)
-    shifts = (
-        _sensitive_directions(layout, eliminated)
-        if layout.scales.has_data
-        else predictions.new_zeros(predictions.shape[1], 0)
-    )
+    # A fit is first drawn toward the equations, so that its slack is not taken for an error. A forward solve has none.
+    step, predictions, shifts = torch.zeros_like(weights), coarse.value.data, weights.new_zeros(len(demand.noise), 0)
+    if layout.scales.has_data:
+        eliminated, step, predictions = _solve(coarse, coarse.value.data, demand)
+        shifts = _sensitive_directions(layout, eliminated)
     errors, leeway = {}, FREE_LEEWAY if coarse.value.prior.numel() else 1.0
-    for axis in (0, 1) if layout.names[0] in layout.statement.problem.dataset.coordinates else (1,):
-        finer = layout.enriched(axis, EXTRA_NODES)
+    for axis, finer in layout.enriched.items():
         start, settled = layout.carry(torch.cat([weights, weights + step]), finer).split(1)
         fine = Linear(finer, start, unknowns, sizes)
         fine_eliminated, fine_step, fine_predictions = _solve(fine, coarse.value.data, demand)
@@ -72,10 +69,7 @@ def estimate_errors(
         pull = finer.join(Rows(by_gap / demand.noise, *map(torch.zeros_like, fine.value[1:])))
         adjoint = fine_eliminated.solver.solve(fine.by_weight.transposed_times(pull[..., None]) + by_change[..., None])
         rows = fine_eliminated.scale * fine.by_weight.times(torch.cat([adjoint, change[..., None]], -1))
-        patch = np.concatenate(
-            [np.repeat(p.patch, b.rows // len(p.patch)) for p, b in zip(finer.probes, finer.blocks, strict=True)]
-        )
-        blame = np.abs(np.bincount(patch, rows.prod(-1)[0].nan_to_num(0.0, 0.0, 0.0).cpu().numpy()))
+        blame = np.abs(np.bincount(finer.row_patches, rows.prod(-1)[0].nan_to_num(0.0, 0.0, 0.0).cpu().numpy()))
         errors[axis] = Error(size, blame * (size / blame.sum() if blame.any() and size < np.inf else 0.0))
     return errors
 

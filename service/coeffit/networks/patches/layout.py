@@ -20,8 +20,13 @@ from coeffit_client.model.tree import Symbol
 
 Mesh = tuple[Axis, Axis]
 """Time and space. A steady problem's time axis has one interval and one node."""
+EXTRA_NODES = 2
+# In a forward solve each interval of time counts this share of the one before, but the last no less than FAINTEST.
+FADE, FAINTEST = 0.05, 1e-80
 # Each diagonal entry of the Gram matrix is raised by this share, so that rounding cannot leave it without a factor.
 ROUNDING = 2e-15
+# Members are factored in groups with about this many entries in their patches' matrices, to stay in a CPU's cache.
+ENTRIES_AT_ONCE = {"cpu": 200_000, "cuda": 50_000_000}
 
 
 class PatchLayout(Layout):
@@ -57,6 +62,12 @@ class PatchLayout(Layout):
                 grid = time.weights(in_time)[:, None, :, None] * space.size(in_space) + space.weights(in_space)[:, None]
                 parts[name].append(next(firsts) + grid.reshape(len(time) * len(space), -1))
         return {name: np.concatenate(part) for name, part in parts.items()}
+
+    @property
+    def entries(self) -> int:
+        """In all the patches' matrices, for one member."""
+        features = sum(weights.shape[1] for weights in self.patch_weights.values())
+        return len(self.cells) * features**2
 
     @cached_property
     def levels(self) -> list[Level]:
@@ -104,17 +115,42 @@ class PatchLayout(Layout):
     def probes(self) -> list["PatchProbe"]:
         return [block.probe for block in self.blocks if isinstance(block.probe, PatchProbe)]
 
+    @cached_property
+    def row_patches(self) -> np.ndarray:
+        pairs = zip(self.probes, self.blocks, strict=True)
+        return np.concatenate([np.repeat(probe.patch, block.rows // len(probe.patch)) for probe, block in pairs])
+
+    @cached_property
+    def fade(self) -> tuple[Tensor, Tensor]:
+        """With no readings the system is square, so weighting its rows leaves Newton's step alone.
+
+        Where small errors grow, as they do ahead of a front, the plain normal equations lose every digit. Making each
+        interval of time count for far less than the one before solves them in turn, as time stepping would.
+        """
+        if self.scales.has_data:
+            return super().fade
+        by_patch = max(FADE, FAINTEST ** (1 / (1 + self.cells[:, 1].max()))) ** self.cells[:, 1]
+        by_weight = np.zeros(len(self.metric))
+        np.maximum.at(by_weight, np.hstack(list(self.patch_weights.values())), by_patch[:, None])
+        return self.statement.problem.tensor(by_patch[self.row_patches]), self.statement.problem.tensor(by_weight)
+
     def jacobian(self, parts: Sequence[Tensor]) -> "PatchJacobian":
         return PatchJacobian(self, parts)
 
     def with_meshes(self, meshes: Sequence[Mesh]) -> Self:
         return type(self)(self.statement, self.scales, meshes)
 
-    def enriched(self, axis: int, extra: int) -> Self:
-        """With more nodes and features in every interval of one axis."""
-        richer = [replace(mesh[axis], nodes=mesh[axis].nodes + extra) for mesh in self.meshes]
-        pairs = zip(self.meshes, richer, strict=True)
-        return self.with_meshes([(time, new) if axis else (new, space) for (time, space), new in pairs])
+    @cached_property
+    def enriched(self) -> dict[int, Self]:
+        """For each axis that is a coordinate, the layout with more nodes and features in all its intervals."""
+
+        def richer(axis: Axis) -> Axis:
+            return replace(axis, nodes=axis.nodes + EXTRA_NODES)
+
+        layouts = {1: self.with_meshes([(time, richer(space)) for time, space in self.meshes])}
+        if self.names[0] in self.statement.problem.dataset.coordinates:
+            layouts[0] = self.with_meshes([(richer(time), space) for time, space in self.meshes])
+        return layouts
 
     def carry(self, weights: Tensor, target: "PatchLayout") -> Tensor:
         """The weights that draw the same functions in another layout."""
@@ -192,13 +228,18 @@ class PatchJacobian:
         return total
 
     def factor(self, row_scale: Tensor, diagonal: Tensor) -> Factor:
-        features = self.parts[0].shape[-1]
-        matrices = row_scale.new_zeros(len(row_scale), len(self.layout.cells), features, features)
-        for probe, part, scale in zip(self.layout.probes, self.parts, self._pieces(row_scale[..., None]), strict=True):
-            scaled = part * scale
+        at_once = max(ENTRIES_AT_ONCE[diagonal.device.type] // self.layout.entries, 1)
+        groups = (slice(first, first + at_once) for first in range(0, len(diagonal), at_once))
+        return Factor(self.layout.levels, (self._grams(members, row_scale) for members in groups), diagonal)
+
+    def _grams(self, members: slice, row_scale: Tensor) -> Tensor:
+        scales, features = row_scale[members, :, None], self.parts[0].shape[-1]
+        matrices = row_scale.new_zeros(len(scales), len(self.layout.cells), features, features)
+        for probe, part, scale in zip(self.layout.probes, self.parts, self._pieces(scales), strict=True):
+            scaled = part[members] * scale
             matrices.index_add_(1, probe.patch_index, scaled.mT @ scaled)
         matrices.diagonal(dim1=-2, dim2=-1).mul_(1 + ROUNDING)
-        return Factor(self.layout.levels, matrices, diagonal)
+        return matrices
 
     def _pieces(self, rows: Tensor) -> list[Tensor]:
         pieces = rows.split([part.shape[1] * part.shape[2] for part in self.parts], 1)

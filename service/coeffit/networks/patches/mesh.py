@@ -16,7 +16,8 @@ from coeffit.problem.signals import corners
 from coeffit_client.model.calculus import ONE, ZERO
 from coeffit_client.model.tree import Call, Expression, Symbol, symbols, walk
 
-TIME_NODES, SPACE_NODES = 4, 4
+# Waves keep their errors for many periods, and there a higher order is cheaper than more intervals.
+TIME_NODES, WAVE_NODES, SPACE_NODES = 4, 6, 4
 LEAST_INTERVALS, MOST_FIRST_INTERVALS = 4, 400
 # Of a swing that the readings show, in each first interval.
 RADIANS_PER_INTERVAL = 2.0
@@ -49,7 +50,13 @@ def first_meshes(statement: Statement, scales: Scales, quenched: Sequence[Face],
         if time in box:
             edges = np.linspace(*box[time], max(counts[time], _intervals_for_logs(statement) * scales.has_data) + 1)
             kinks = np.concatenate([[], *(signal.times for signal in run.inputs.values())])
-            steps = Axis(edges, TIME_NODES, seed, is_time=True, corners=np.unique(kinks))
+            steps = Axis(
+                edges,
+                WAVE_NODES if max(problem.system.orders.values()) > 1 else TIME_NODES,
+                seed,
+                is_time=True,
+                corners=np.unique(kinks),
+            )
             grades = edges[0] + (edges[1] - edges[0]) * np.array(TIME_GRADES if quenched else ())
             jumps = [corners(signal) for signal in run.inputs.values() if signal.between == "hold"]
             steps = with_edges(steps, np.concatenate([grades, *jumps]))

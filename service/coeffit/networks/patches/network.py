@@ -52,6 +52,7 @@ class PatchNetwork(CollocatedNetwork[PatchLayout]):
         generators: Sequence[np.random.Generator],
     ) -> None:
         statement, scales = close(state_rules(problem), scales)
+        self._cleared: tuple[PatchLayout, Tensor, float] | None = None
         self._sharp, self._softness = statement, SOFTNESS[1:]
         if scales.has_data:
             statement = softened(statement, scales, SOFTNESS[0])
@@ -89,9 +90,10 @@ class PatchNetwork(CollocatedNetwork[PatchLayout]):
         trial = self.select(leader)
         if (layout := self._following(leader)) is not self.layout:
             trial.install(layout, self.layout.carry(trial.weights, layout))
-        for _ in range(ROUNDS_PER_STAGE):
+        for _ in range(0 if trial._is_cleared(noise) else ROUNDS_PER_STAGE):
             finer = _halved(trial.layout, trial._errors(demand))
             if finer is trial.layout:
+                self._cleared = finer, trial.weights.clone(), noise
                 break
             trial.install(finer, self.layout.carry(self.weights[leader], finer))
         is_coarse = trial.layout is not self.layout
@@ -110,6 +112,14 @@ class PatchNetwork(CollocatedNetwork[PatchLayout]):
             " allows. The solution may have a front too sharp to resolve, or may not exist."
         )
         return Audit(self.fresh_residual(), None if excess <= 1 else fault)
+
+    def _is_cleared(self, noise: float) -> bool:
+        """Whether the only member's curves are, within the noise, those that last needed no cut."""
+        if self._cleared is None:
+            return False
+        layout, weights, cleared_noise = self._cleared
+        is_alike = layout is self.layout and noise > 0.9 * cleared_noise
+        return is_alike and float((self.weights - weights).square()[0] @ layout.metric) < noise**2
 
     def _following(self, leader: Tensor) -> PatchLayout:
         """With switches one step sharper, and patches cut to follow the functions in which parameters take part."""
@@ -147,8 +157,5 @@ def _halved(layout: PatchLayout, errors: dict[int, Error]) -> PatchLayout:
     for index, axis in np.unique(chosen[:, :2], axis=0):
         old = meshes[index][axis]
         meshes[index][axis] = with_edges(old, old.cuts(chosen[(chosen[:, 0] == index) & (chosen[:, 1] == axis), 2]))
-    patches = sum(len(time) * len(space) for time, space in meshes)
-    features = sum(weights.shape[1] for weights in layout.patch_weights.values())
-    if patches == len(layout.cells) or patches * features**2 > MOST_ENTRIES:
-        return layout
-    return layout.with_meshes([(time, space) for time, space in meshes])
+    finer = layout.with_meshes([(time, space) for time, space in meshes])
+    return finer if layout.entries < finer.entries <= MOST_ENTRIES else layout
