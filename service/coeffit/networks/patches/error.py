@@ -36,6 +36,8 @@ class Demand:
     overall: float
     """The same over the whole box, as a share of the states' scales."""
     physics_factor: float
+    is_as_given: bool = False
+    """Whether all that the weights leave unsolved counts too. Otherwise only the patches are judged."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,10 @@ def estimate_errors(
 ) -> dict[int, Error]:
     """For one member, by axis."""
     coarse = Linear(layout, weights, unknowns, sizes)
-    # A fit is first drawn toward the equations, so that its slack is not taken for an error. A forward solve has none.
     step, predictions, shifts = torch.zeros_like(weights), coarse.value.data, weights.new_zeros(len(demand.noise), 0)
-    if layout.scales.has_data:
+    if not demand.is_as_given:
         eliminated, step, predictions = _solve(coarse, coarse.value.data, demand)
-        shifts = _sensitive_directions(layout, eliminated)
+        shifts = _sensitive_directions(layout, eliminated) if layout.scales.has_data else shifts
     errors, leeway = {}, FREE_LEEWAY if coarse.value.prior.numel() else 1.0
     for axis, finer in layout.enriched.items():
         start, settled = layout.carry(torch.cat([weights, weights + step]), finer).split(1)

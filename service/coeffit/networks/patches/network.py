@@ -102,10 +102,10 @@ class PatchNetwork(CollocatedNetwork[PatchLayout]):
         return torch.full_like(loss, is_coarse, dtype=torch.bool)
 
     def audit(self, sd: Tensor) -> Audit:
-        spread = self.reading_spread()
-        noise = torch.maximum(sd, (LEAST_NOISE if self.layout.scales.has_data else FORWARD_NOISE) * spread)
+        spread, is_forward = self.reading_spread(), not self.layout.scales.has_data
+        noise = torch.maximum(sd, (FORWARD_NOISE if is_forward else LEAST_NOISE) * spread)
         share = float((noise / spread).mean())
-        demand = Demand(noise, FAULTY, max(5 * share, FAULTY_OVERALL), CHECK_WEIGHT**0.5 / share)
+        demand = Demand(noise, FAULTY, max(5 * share, FAULTY_OVERALL), CHECK_WEIGHT**0.5 / share, is_forward)
         excess = sum(error.size for error in self._errors(demand).values()) ** 0.5
         fault = (
             f"Solving the equations again with more features changes the answer by {excess:.2g} times what the noise"
