@@ -17,7 +17,7 @@ from coeffit.solve.population import Population
 # The network is still learning while a stage cuts the penalty to this share.
 LEARNING = 0.6
 # In units of deviance. A floor of HIGH_FLOOR drags an estimate with a 1% standard error by a third of that error.
-SMALL_SLACK, HIGH_FLOOR = 3.0, 30.0
+SMALL_SLACK, SMALL_PENALTY, HIGH_FLOOR = 3.0, 10.0, 30.0
 # Below this λ the equations hold so loosely that error bars grow. A low floor mostly falls further once λ has risen.
 LEAST_WEIGHT = 10.0
 # A member with this many times the best one's penalty, plus HIGH_FLOOR, has not learnt the solution.
@@ -41,10 +41,11 @@ class Advice(NamedTuple):
 def advise(
     population: Population, score: Tensor, unit: Tensor, penalty: Tensor, before: Tensor, is_last: Tensor
 ) -> Advice:
-    """`before` is the last stage's penalty over `unit`, the deviance per reading."""
+    """`before` is the last stage's penalty over `unit`, the deviance per reading, or infinite if it does not compare."""
     best, penalty = score.nan_to_num(-torch.inf).argmax()[None], penalty / unit
     keeps_up = penalty <= LAGGING * penalty[best] + HIGH_FLOOR
-    if SMALL_SLACK < penalty[best] < LEARNING * before[best]:
+    has_jumped = penalty[best] > HIGH_FLOOR and LEARNING * penalty[best] > before[best]
+    if has_jumped or SMALL_PENALTY < penalty[best] < LEARNING * before[best]:
         return Advice(1.0, False, keeps_up)
     floor = float(_floor(population.select(best)) / unit[best])
     slack = float(penalty[best]) - floor

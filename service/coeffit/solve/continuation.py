@@ -54,6 +54,8 @@ class Record(Batched):
     stalls: Tensor
     """How many stages, at a fine weight, have used all their steps."""
     is_converged: Tensor
+    is_fresh: Tensor
+    """Whether λ or the width of a network that cannot be exact has changed since its penalty was recorded."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,12 @@ def warm_up(population: Population, has_curves: bool, watch: Watch) -> None:
     damping = population.damping
     minimise(
         population,
-        Goal(steps=8 if has_curves else 4, holds_weights=has_curves, holds_coefficients=not has_curves),
+        Goal(
+            8 if has_curves else 4,
+            relative=0.3 if has_curves else 0.02,
+            holds_weights=has_curves,
+            holds_coefficients=not has_curves,
+        ),
         watch,
     )
     population.damping = damping
@@ -89,7 +96,7 @@ def walk(
     """
     blank = torch.full_like(population.damping, math.inf)
     never = torch.zeros_like(blank, dtype=torch.bool)
-    record = Record(-blank, never, blank, blank, torch.zeros_like(population.anchor), never, never.long(), never)
+    record = Record(-blank, never, blank, blank, torch.zeros_like(population.anchor), never, never.long(), never, never)
     best = blank.new_full((int(population.fit.max()) + 1,), -math.inf) if to_beat is None else to_beat
     finished = []
     if last_weight is not None:
@@ -142,7 +149,8 @@ def _run_stage(
     prior = population.priors.rows(network.unknowns)[0].where(~population.chart.is_linear, 0).square().sum(1)
     score = likelihood.log_likelihood(rows.data) - (prior + penalty) / 2
     share = torch.where(is_fine, FINE_TOLERANCE * tightening, torch.full_like(weight, COARSE_TOLERANCE))
-    advice = None if schedule.is_exact else advise(population, score, unit, penalty, record.penalty, is_last)
+    earlier = record.penalty.where(~record.is_fresh, math.inf)
+    advice = None if schedule.is_exact else advise(population, score, unit, penalty, earlier, is_last)
     lacks_capacity = advice is not None and advice.lacks_capacity
     is_coarse = network.adapt(Stage(weight, share * unit.sqrt() / likelihood.signal_to_noise, lacks_capacity))
 
@@ -173,6 +181,7 @@ def _run_stage(
         record.is_settled, record.drift = record.is_converged | is_spent, network.unknowns - before
         population.anchor = population.chart.coordinates(network.unknowns)
         rise = torch.full_like(weight, advice.rise).where(~is_coarse, 1.0)
+        record.is_fresh = is_coarse | (rise != 1)
     # A penalty that is large and grows with λ is one that no curve nearby can remove.
     is_doomed = (weight >= 100 * FINE_WEIGHT) & (penalty > unit * torch.maximum(5 * record.penalty, likelihood.count))
     record.log_posterior, record.penalty = score.nan_to_num(-math.inf, -math.inf, -math.inf), penalty / unit

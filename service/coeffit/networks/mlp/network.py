@@ -29,6 +29,7 @@ POINTS_PER_WEIGHT = {"equation": 2.5, "initial": 0.8, "boundary": 0.3}
 CANDIDATES = 4
 # Residuals grow without limit toward a quenched corner. Within this distance of one they are scaled down.
 CORNER = 0.2
+OUTGROWN = 2.0
 # The audit fails if a rule is off by this share of its typical size, unless the noise is a larger share still.
 FAULTY = 0.01
 # It fails for an ODE if solving afresh moves the predictions by the noise and by this share of their range.
@@ -36,7 +37,7 @@ FAULTY_CURVE = 2e-3
 
 
 class MlpNetwork(CollocatedNetwork[MlpLayout]):
-    schedule = Schedule(first_weight=1.0, last_weight=1e4, steps_per_stage=15, is_exact=False, first_damping=0.03)
+    schedule = Schedule(first_weight=1.0, last_weight=1e3, steps_per_stage=15, is_exact=False, first_damping=0.03)
 
     def __init__(
         self,
@@ -115,6 +116,19 @@ class MlpNetwork(CollocatedNetwork[MlpLayout]):
             chosen = self._random.choice(len(pool), count, replace=False, p=chance / chance.sum())
             points[rule] = pool[chosen], care[chosen] ** 2 / count
         self.install(replace(layout, points=points), weights)
+        self._rescale()
+
+    def _rescale(self) -> None:
+        """Where an output has outgrown its scale, take the larger one, so that the last layer's weights stay near 1."""
+        layout, scales = self.layout, self.layout.scales
+        points, outputs = layout.points[layout.statement.rules[0]][0], tuple(map(Symbol, layout.statement.outputs))
+        values = layout.probe(points, outputs).jets(self.weights)
+        reaches = torch.stack([(values[o] - scales.offset[o.name]).abs().amax(1) / scales.of(o) for o in outputs], 1)
+        growth = reaches.nan_to_num(1.0, 1.0).amin(0).clamp(min=1)
+        if growth.max() > OUTGROWN:
+            layout.layers(self.weights)[-1].div_(growth[:, None])
+            scale = {o.name: scales.of(o) * factor for o, factor in zip(outputs, growth.tolist(), strict=True)}
+            self.install(replace(layout, scales=replace(scales, scale=scale)), self.weights)
 
     def _draw(self, layout: MlpLayout, rule: Rule, multiple: int) -> tuple[Points, np.ndarray]:
         """Points spread evenly up to the horizon, and how much the residual at each counts."""
