@@ -7,7 +7,7 @@ from serving import Server, until
 
 MALFORMED = 10_000
 # A quarter are still sound after their changes.
-SENT = 13_500
+SENT = 14_000
 
 
 def main():

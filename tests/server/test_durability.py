@@ -52,6 +52,15 @@ def test_a_fit_that_keeps_losing_its_worker_is_given_up_and_the_others_go_on(ser
     assert other.wait(timeout=60).readings == 25
 
 
+def test_a_worker_that_hangs_is_killed_at_the_time_limit(server, client):
+    client.run_fit(spring())
+    (worker,) = server.workers()
+    worker.suspend()
+    with pytest.raises(ServerError, match=r"time limit of 0\.1 s"):
+        client.run_fit(spring(time_limit=0.1))
+    assert has_exited(worker)
+
+
 def test_after_kill_9_no_worker_is_left_and_a_waiting_client_gets_its_result(server, client):
     undisturbed = client.run_fit(spring())
     busy = started(client.create(slow_fit()))

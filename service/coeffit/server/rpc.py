@@ -53,6 +53,8 @@ class Methods:
     def add_to(self, server: grpc.aio.Server) -> None:
         handlers = {method.name: self._handler(method) for method in SERVICE.methods}
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)])
+        # This gives each method a queue of its own, so that a flood of one does not hold up the others.
+        server.add_registered_method_handlers(SERVICE.full_name, handlers)
 
     def _handler(self, method: MethodDescriptor) -> "grpc.RpcMethodHandler[Any, Any]":
         function: Callable[[Request], Any] = getattr(self._servicer, re.sub(r"\B([A-Z])", r"_\1", method.name).lower())

@@ -1,6 +1,7 @@
 """What runs in a fitting process. The engine is imported there alone, since it brings torch with it."""
 
 import importlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,8 @@ from coeffit_client.wire.status import ServerError
 
 # SQLite stores no value over a billion bytes.
 MAX_RESULT_BYTES = 900 * 2**20
+# With every core fitting, the server must still get one the moment that a call comes.
+NICENESS = 10
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Fitted:
 
 
 def prepare() -> None:
+    os.nice(NICENESS)
     importlib.import_module("coeffit.engine")
 
 

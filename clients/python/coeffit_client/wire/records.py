@@ -31,7 +31,7 @@ def pack(value: object, message: SomeMessage) -> SomeMessage:
         if isinstance(target, Message):
             pack(item, target)
         elif not isinstance(target, MutableSequence):
-            setattr(message, name, _enum_prefix(field.enum_type) + item.upper() if field.enum_type else item)
+            setattr(message, name, _enum_number(field.enum_type, item) if field.enum_type else item)
         elif field.message_type is None:
             target.extend(item.tolist() if isinstance(item, np.ndarray) else item)
         else:
@@ -73,6 +73,10 @@ def enum_word(enum: Descriptor, number: int, where: str = "") -> str:
     if number not in enum.values_by_number:
         raise InputError.at(where, f"{number} is not a {enum.name}; use one of {', '.join(enum.values_by_name)}")
     return str(enum.values_by_number[number].name).removeprefix(_enum_prefix(enum)).lower()
+
+
+def _enum_number(enum: Descriptor, word: str) -> int:
+    return int(enum.values_by_name[_enum_prefix(enum) + word.upper()].number)
 
 
 def _enum_prefix(enum: Descriptor) -> str:

@@ -70,9 +70,7 @@ def _unpack_model(spec: spec_pb2.FitSpec | spec_pb2.SimulationSpec) -> Model:
 
 def _pack_table(table: Table) -> spec_pb2.Table:
     columns = (spec_pb2.Column(name=one.name, numbers=one.numbers.tolist(), texts=one.texts) for one in table.columns)
-    # A file's name may hold bytes that are not UTF-8.
-    name = table.name.encode(errors="replace").decode()
-    return spec_pb2.Table(name=name, columns=columns, lines=table.lines.tolist(), notes=table.notes)
+    return spec_pb2.Table(name=table.name, columns=columns, lines=table.lines.tolist(), notes=table.notes)
 
 
 def _unpack_tables(tables: Iterable[spec_pb2.Table]) -> tuple[Table, ...]:

@@ -75,7 +75,7 @@ class Worker:
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 env={**os.environ, **self._recipe.environment},
-                start_new_session=True,  # Ctrl-C is for the server.
+                process_group=0,  # Ctrl-C is for the server.
             )
 
     def _exchange(self, call: Call[Any], memory_gib: float) -> Any:
