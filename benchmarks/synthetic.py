@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.integrate import ODEintWarning, odeint
@@ -23,19 +23,20 @@ class Truth:
     positive: Sequence[str] = ()
     is_log: bool = False
     start: float = 0.0
-    options: Mapping[str, float] = field(default_factory=lambda: {"rtol": 1e-10, "atol": 1e-13})
 
     @property
     def vector(self) -> np.ndarray:
         return np.array(list(self.values.values()), dtype=float)
 
-    def solve(self, unknowns: np.ndarray | None = None) -> np.ndarray:
+    def solve(self, unknowns: np.ndarray | None = None, rtol: float = 1e-10) -> np.ndarray:
         """(times, columns), as logarithms where the noise is lognormal."""
         p = (self.vector if unknowns is None else unknowns).tolist()
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore", ODEintWarning)
             times = np.concatenate([[self.start], self.times])
-            states = odeint(lambda y, _: self.rates(y, p), self.initial(p), times, mxstep=5000, **self.options)
+            states = odeint(
+                lambda y, _: self.rates(y, p), self.initial(p), times, mxstep=5000, rtol=rtol, atol=1e-3 * rtol
+            )
             seen = states[1:, list(self.columns.values())]
             return np.nan_to_num(np.log(seen) if self.is_log else seen, nan=1e9).clip(-1e9, 1e9)
 

@@ -42,46 +42,52 @@ class Directions:
         return cls(weights, torch.cat([steps.new_zeros(len(own), steps.shape[1]), steps]), curvature.flat.shape[1])
 
 
-def trajectory(
-    problem: Problem,
-    network: Network,
-    experiment: int,
-    grid: Grid,
-    directions: Directions | None,
-    seeds: Sequence[Seed],
-) -> Trajectory:
-    def draw(source: Network, weights: Tensor, unknowns: Tensor) -> np.ndarray:
-        return torch.cat(source.curves(experiment, grid, weights, unknowns), -1).cpu().numpy()
+class Drawer:
+    """Draws one member's curves, with a band if there are directions, and with the spread of those seeds that have one."""
 
-    curves = draw(network, network.weights, network.unknowns)[0]
-    reach = np.full_like(curves, np.nan)
-    if directions:
-        size = max(BLOCK // len(curves), 1)
-        blocks = zip(directions.weights.split(size), directions.unknowns.split(size), strict=True)
-        moved = [draw(network, network.weights + PROBE * w, network.unknowns + PROBE * u) for w, u in blocks if len(w)]
-        changes = (np.concatenate([curves[None][:0], *moved]) - curves) / PROBE
-        settled, flat = np.split(changes, [len(changes) - directions.flat])
-        is_open = np.linalg.norm(flat, axis=0) > UNSETTLED * np.ptp(curves, axis=0) + 1e-6 * np.abs(curves)
-        reach = np.where(is_open, np.nan, np.linalg.norm(settled, axis=0))
-    others, seeds = [], [seed for seed in seeds if not np.isnan(seed.unknowns).any()]
-    for group in {id(seed.group): seed.group for seed in seeds}.values():
-        rows = [seed.row for seed in seeds if seed.group is group]
-        mine = group.population.network.select(group.population.fit.new_tensor(rows))
-        others.extend(draw(mine, mine.weights, mine.unknowns))
-    spread = seed_spread(np.array(others)) if others else np.zeros_like(curves)
-    bands = [
-        Band(estimate=c, lower=c - r, upper=c + r, seed_spread=s)
-        for c, r, s in zip(curves.T, reach.T, spread.T, strict=True)
-    ]
-    states, columns = list(problem.system.orders), [observation.column for observation in problem.observations]
-    residuals = network.equation_residuals(experiment, grid).cpu().numpy()
-    return Trajectory(
-        experiment=problem.dataset.experiments[experiment].name,
-        grid=dict(grid),
-        states=dict(zip(states, bands, strict=False)),
-        observed=dict(zip(columns, bands[len(states) :], strict=True)),
-        equation_residual=dict(zip(states, residuals.T, strict=True)),
-    )
+    def __init__(
+        self, problem: Problem, network: Network, directions: Directions | None, seeds: Sequence[Seed]
+    ) -> None:
+        self._problem, self._network, self._directions = problem, network, directions
+        self._weights, self._unknowns = network.weights.data, network.unknowns.data
+        if directions:
+            self._weights = torch.cat([network.weights, network.weights + PROBE * directions.weights])
+            self._unknowns = torch.cat([network.unknowns, network.unknowns + PROBE * directions.unknowns])
+        seeds = [seed for seed in seeds if not np.isnan(seed.unknowns).any()]
+        self._others = [
+            group.population.network.select(group.population.fit.new_tensor([s.row for s in seeds if s.group is group]))
+            for group in {id(seed.group): seed.group for seed in seeds}.values()
+        ]
+
+    def trajectory(self, experiment: int, grid: Grid) -> Trajectory:
+        def draw(source: Network, weights: Tensor, unknowns: Tensor) -> np.ndarray:
+            return torch.cat(source.curves(experiment, grid, weights, unknowns), -1).cpu().numpy()
+
+        problem, size = self._problem, max(BLOCK // len(next(iter(grid.values()))), 1)
+        blocks = zip(self._weights.split(size), self._unknowns.split(size), strict=True)
+        drawn = np.concatenate([draw(self._network, *block) for block in blocks])
+        curves, reach = drawn[0], np.full_like(drawn[0], np.nan)
+        if self._directions:
+            settled, flat = np.split((drawn[1:] - curves) / PROBE, [len(drawn) - 1 - self._directions.flat])
+            is_open = np.linalg.norm(flat, axis=0) > UNSETTLED * np.ptp(curves, axis=0) + 1e-6 * np.abs(curves)
+            reach = np.where(is_open, np.nan, np.linalg.norm(settled, axis=0))
+        others = [draw(other, other.weights, other.unknowns) for other in self._others]
+        spread = seed_spread(np.concatenate(others)) if others else np.zeros_like(curves)
+        bands = [
+            Band(estimate=estimate, lower=lower, upper=upper, seed_spread=apart)
+            for estimate, lower, upper, apart in zip(
+                curves.T, (curves - reach).T, (curves + reach).T, spread.T, strict=True
+            )
+        ]
+        states, columns = list(problem.system.orders), [observation.column for observation in problem.observations]
+        residuals = self._network.equation_residuals(experiment, grid).cpu().numpy()
+        return Trajectory(
+            experiment=problem.dataset.experiments[experiment].name,
+            grid=dict(grid),
+            states=dict(zip(states, bands, strict=False)),
+            observed=dict(zip(columns, bands[len(states) :], strict=True)),
+            equation_residual=dict(zip(states, residuals.T, strict=True)),
+        )
 
 
 def field_estimate(

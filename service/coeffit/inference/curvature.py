@@ -19,6 +19,8 @@ FLAT, SOLVER_ERROR = 1e-2, 3e-7
 FLAT_EXCESS = 10.0
 # The weights are damped only enough to keep a start that the data never see from being singular.
 LEAST_DAMPING = 1e-8
+# Where the weights take up less than this of a degree of freedom, the unknowns alone decide the curves.
+NO_FREEDOM = 1e-4
 # Directions are followed in blocks of about this many predictions, which bounds the memory used.
 BLOCK = 200_000
 
@@ -95,7 +97,7 @@ def _decompose(member: Population, linear: Linearisation, information: Tensor, c
     _, values, directions = np.linalg.svd(np.nan_to_num(matrix[:, slope > 0]), full_matrices=False)
     directions = np.eye(len(slope))[:, slope > 0] @ directions.T * slope[:, None]
     limit = max(FLAT, SOLVER_ERROR * float(likelihood.signal_to_noise[0]) * math.sqrt(count))
-    is_flat = values < (limit)
+    is_flat = values < limit
     determined = directions[:, ~is_flat] / values[~is_flat]
 
     def standardised(weight_steps: Tensor, unknown_steps: Tensor) -> np.ndarray:
@@ -103,10 +105,10 @@ def _decompose(member: Population, linear: Linearisation, information: Tensor, c
 
     steps = network.unknowns.new_tensor(determined.T.copy())
     influence = standardised(elimination.expand(steps), steps) if len(steps) else np.zeros((count, 0))
-    spread = elimination.spread()
-    leverage = np.square(influence).sum(1)
+    spread, absorbed = elimination.spread(), np.zeros(count)
     for part in spread.split(max(BLOCK // count, 1)):
-        leverage += np.square(standardised(part, steps.new_zeros(len(part), len(slope)))).sum(1)
+        absorbed += np.square(standardised(part, steps.new_zeros(len(part), len(slope)))).sum(1)
+    leverage = np.square(influence).sum(1) + absorbed
     return Curvature(
         linear=linear,
         elimination=elimination,
@@ -116,7 +118,7 @@ def _decompose(member: Population, linear: Linearisation, information: Tensor, c
         flat_reach=1 / np.maximum(values[is_flat], 1e-2 * limit),
         slope=slope,
         influence=influence,
-        spread=spread,
+        spread=spread if absorbed.sum() > NO_FREEDOM else spread[:0],
         leverage=leverage.clip(max=1),
         correction=np.ones(count),
         freedom=math.inf,

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from coeffit.inference.bands import Directions, trajectory
+from coeffit.inference.bands import Directions, Drawer
 from coeffit.inference.curvature import LEAST_DAMPING
 from coeffit.problem.givens import Givens
 from coeffit.problem.problem import Problem
@@ -36,9 +36,9 @@ def predict(
     if len(steps):
         damping = torch.full_like(member.damping, LEAST_DAMPING)
         weights = linear.eliminate(torch.zeros_like(linear.value.data), member.physics_factor, damping).expand(steps)
+    drawer = Drawer(problem, network, Directions(weights, steps), ())
     trajectories = tuple(
-        trajectory(problem, network, index, experiment.series[0].points, Directions(weights, steps), ())
-        for index, experiment in enumerate(points.experiments)
+        drawer.trajectory(index, experiment.series[0].points) for index, experiment in enumerate(points.experiments)
     )
     _require_fitted_domains(problem, trajectories)
     return trajectories, audit.equation_residual

@@ -24,6 +24,9 @@ Starter = Callable[[Sequence[Problem], Sequence[Sequence[np.random.Generator]], 
 
 # Further rounds of seeds are run while fewer than this many agree on the best, or as many as were asked for.
 AGREEING, MOST_ROUNDS = 3, 4
+# A long log nearly always has a pattern in its residuals. If they are under this share of the signal, that alone is
+# no reason for another round.
+MANY_READINGS, CLOSE = 300, 0.1
 # In further rounds, seeds take these first weights in turn. A stiffer start does better on sparse or very noisy data.
 BOLD_WEIGHTS = (1.0, 1.0, 30.0, 30.0, 1000.0, 1000.0, 0.1, 0.1)
 # Parameters may change places if balancing the equations makes them alike in size, within this factor.
@@ -70,7 +73,14 @@ def _wants_more(outcome: Outcome, seeds: int, rounds: int) -> bool:
     if sum(agrees(seed, outcome.best, problem) for seed in outcome.contenders) < min(AGREEING, seeds):
         return True
     # Every seed can fall into the same wrong optimum. That leaves a pattern in the residuals, or an alias.
-    return rounds == 1 and (outcome.residuals.is_serial() or is_alias(outcome.best, problem))
+    if rounds > 1:
+        return False
+    residuals = outcome.residuals
+    is_close = len(residuals.sd) > MANY_READINGS and all(
+        np.std(run.series.values - residuals.fitted[run.span]) < CLOSE * np.std(run.series.values)
+        for run in problem.readings.runs
+    )
+    return (residuals.is_serial() and not is_close) or is_alias(outcome.best, problem)
 
 
 def _try_swaps(outcome: Outcome, options: FitOptions, watch: Watch) -> None:

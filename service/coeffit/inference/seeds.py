@@ -12,6 +12,10 @@ from coeffit.solve.continuation import NEAR_PENALTY, Finished
 
 # Optima whose log-likelihoods differ by less than this fit equally well: neither is excluded at about 95%.
 EQUALLY_GOOD = 2.5
+# Seeds whose unknowns differ by less than this share are at one place.
+BESIDE = 0.02
+# An alias shows in nearly every series, so only this many are looked at.
+ALIAS_SERIES = 4
 # Seeds that reach one optimum differ in log-likelihood by their discretisation errors: this, and this for each reading.
 SAME_SCORE, SAME_SCORE_PER_READING = 0.1, 2e-4
 
@@ -20,6 +24,8 @@ SAME_SCORE, SAME_SCORE_PER_READING = 0.1, 2e-4
 class Seed:
     number: int
     unknowns: np.ndarray
+    sizes: np.ndarray
+    """What counts as a large change in each."""
     score: float
     """Log-likelihood, with priors."""
     is_converged: bool
@@ -29,7 +35,7 @@ class Seed:
     row: int
 
     def is_beside(self, other: "Seed") -> bool:
-        return bool((np.abs(self.unknowns - other.unknowns) <= 0.02 * np.abs(other.unknowns)).all())
+        return bool((np.abs(self.unknowns - other.unknowns) <= BESIDE * self.sizes).all())
 
     @cached_property
     def alone(self) -> Finished:
@@ -45,10 +51,13 @@ def gather(groups: Sequence[Finished], fits: int, first_number: int = 0) -> list
     for group in groups:
         population, record = group.population, group.record
         unknowns = population.network.unknowns.cpu().numpy()
+        sizes = population.chart.slope(population.network.unknowns).cpu().numpy()
         columns = (population.fit, population.identity, record.log_posterior, record.is_converged, record.penalty)
         for row, (fit, number, score, is_done, penalty) in enumerate(zip(*(c.tolist() for c in columns), strict=True)):
             is_near = is_done or (penalty < NEAR_PENALTY and bool(record.is_fine[row]))
-            found[fit].append(Seed(first_number + number, unknowns[row], score, is_done, is_near, group, row))
+            found[fit].append(
+                Seed(first_number + number, unknowns[row], sizes[row], score, is_done, is_near, group, row)
+            )
     return [sorted(seeds, key=lambda seed: seed.number) for seeds in found]
 
 
@@ -82,7 +91,7 @@ def is_alias(seed: Seed, problem: Problem) -> bool:
     if problem.system.model.space:
         return False
     network = seed.alone.population.network
-    for run in problem.readings.runs:
+    for run in problem.readings.runs[:ALIAS_SERIES]:
         grid, read_at = network.grid(run.experiment), np.unique(run.series.points[problem.system.time])
         curve = network.curves(run.experiment, grid, network.weights, network.unknowns)[1][0, :, run.observation]
         times, steps = grid[problem.system.time], np.diff(curve.cpu().numpy())

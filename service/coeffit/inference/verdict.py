@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from coeffit.inference import estimates
-from coeffit.inference.bands import Directions, field_estimate, trajectory
+from coeffit.inference.bands import Directions, Drawer, field_estimate
 from coeffit.inference.diagnostics import diagnose
 from coeffit.inference.estimates import figure
 from coeffit.inference.outcome import Outcome
@@ -30,10 +30,9 @@ def conclude(outcome: Outcome, options: FitOptions, provenance: Provenance, watc
         # A seed that never converged has no estimate, and where it stopped says nothing of the spread.
         seeds = [seed if seed.is_converged else replace(seed, unknowns=seed.unknowns * np.nan) for seed in seeds]
     found = None if outcome.fault else assess(best.alone, residuals, options.profiles, watch)
-    directions, network = Directions.of(found) if found else None, member.network
+    drawer = Drawer(problem, member.network, Directions.of(found) if found else None, seeds)
     trajectories = tuple(
-        trajectory(problem, network, index, network.grid(index), directions, seeds)
-        for index in range(len(problem.dataset.experiments))
+        drawer.trajectory(index, member.network.grid(index)) for index in range(len(problem.dataset.experiments))
     )
     if problem.system.model.space:
         trajectories = tuple(each.model_copy(update={"observed": {}}) for each in trajectories)

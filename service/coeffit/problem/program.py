@@ -46,6 +46,8 @@ def compiled(outputs: tuple[Expression, ...], device: torch.device) -> Program:
 
 def evaluate(expression: Expression, values: Mapping[Symbol, np.ndarray | float]) -> np.ndarray:
     """One expression on NumPy arrays, for work outside the optimiser's loop."""
+    if not isinstance(expression, Call):
+        return np.asarray(values[expression] if isinstance(expression, Symbol) else expression.value, dtype=float)
     program = compiled((expression,), torch.device("cpu"))
     tensors = {name: torch.tensor(values[name], dtype=torch.float64, device="cpu") for name in program.symbols}
     return program(tensors)[0].numpy()

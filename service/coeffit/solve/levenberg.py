@@ -62,6 +62,8 @@ def minimise(population: Population, goal: Goal, watch: Watch) -> Tensor:
         )
         population.damping = step.next_damping(gain).where(is_moving, population.damping)
         is_moving = ~is_converged & step.loss.isfinite() & (population.damping < MOST_DAMPING)
+        # The factors are the largest thing in memory, so these go before the next are made.
+        del step
         moving = is_moving.nonzero()[:, 0]
         if not len(moving):
             break

@@ -20,6 +20,9 @@ from coeffit.problem.problem import Problem
 
 # A curve is drawn with at least this many points, and this many in each window, up to the most.
 LEAST_GRID_POINTS, GRID_POINTS_PER_WINDOW, MOST_GRID_POINTS = 200, 12, 20_000
+# Halving a window cuts its error some hundred times, so it costs little to hold it to this share of the tolerance.
+# Not so where an input has many corners: its error falls slowly, and is as random as the noise that it comes from.
+STRICTNESS, ROUGH_CORNERS = 0.2, 4
 # A window whose error is this many tolerances is cut in four, and not in two.
 FAR_OFF = 300.0
 # A switch is a ramp over ±RAMP_REACH widths. A window that meets it may span no more than RAMP_STEP of them.
@@ -101,7 +104,10 @@ class Windows(Network):
     def adapt(self, stage: Stage) -> Tensor:
         before, self.scales = self.scales, self.scales.following(self._nodes(self.weights), stage.physics_weight)
         is_rescaled = (before.local > 5 * self.scales.local).flatten(1).any(1)
-        errors = self._errors() / stage.tolerance[:, None, None]
+        first, last = self.mesh.forcing.corners_inside(self.mesh.edges)
+        errors = self._errors() / (
+            torch.where(last - first < ROUGH_CORNERS, STRICTNESS, 1) * stage.tolerance[:, None, None]
+        )
         is_coarse = is_rescaled | self._split(1 + (errors > 1) + 2 * (errors > FAR_OFF))
         if self.dynamics.switches.expressions:
             self.scales, is_wide = self.scales.sharper(self._switch_tests(), stage)
@@ -157,14 +163,16 @@ class Windows(Network):
         states, slopes = (self._interpolate(mesh, nodes, times, is_slope) for is_slope in (False, True))
         just_before = torch.maximum(times.nextafter(times - 1), mesh.edges[..., :1])
         rates = self.dynamics.rates(self._with_widths(mesh.forcing.at(just_before[..., None])), states, own)
-        shares = (slopes - rates).nan_to_num(0.0)[0, 0, :, 0] / self._typical_rates(self._fresh()[1])[0]
+        shares = (slopes - rates).nan_to_num(0.0)[0, 0, :, 0] / self._typical(rates.square().mean((1, 2, 3)))[0]
         # A state's own equation is the one for its highest derivative, which comes last among its rows.
         return shares[:, [index - 1 for index in (*self.dynamics.reported[1:], len(self.dynamics.states))]]
 
     def audit(self, sd: Tensor) -> Audit:
         slopes, rates = self._fresh()
         lengths = self.mesh.lengths[..., None, None]
-        shares = (slopes / lengths - rates) / self._typical_rates(rates)[:, None, None, None]
+        shares = (slopes / lengths - rates) / self._typical(self._mean_over_windows(rates.square()))[
+            :, None, None, None
+        ]
         residual = float(self._mean_over_windows(shares.square()).mean().sqrt())
         return Audit(residual, contradiction(self, sd))
 
@@ -197,7 +205,13 @@ class Windows(Network):
             from_nodes = mesh.basis.slopes(positions) / mesh.lengths.gather(2, windows)[..., None, None]
         else:
             from_nodes = mesh.basis.values(positions)
-        return (from_nodes.mT * nodes.take_along_dim(windows[..., None, None], 2)).sum(-2, keepdim=True)
+        # A weighted sum of each point's own nodes, for every row of weights at once, without copying them out first.
+        members, count, states = len(times), nodes.shape[2], nodes.shape[4]
+        table = nodes.reshape(members, -1, count * NODES, states).transpose(1, 2).reshape(members * count * NODES, -1)
+        first = (windows + count * torch.arange(members, device=times.device)[:, None, None]) * NODES
+        index = first.view(-1, 1) + torch.arange(NODES, device=times.device)
+        sums = nn.functional.embedding_bag(index, table, per_sample_weights=from_nodes.reshape(-1, NODES), mode="sum")
+        return sums.view(members, times.shape[2], -1, states).transpose(1, 2).reshape(len(nodes), 1, -1, 1, states)
 
     def _switch_tests(self) -> Tensor:
         """(members, experiments, windows, nodes, switches)"""
@@ -215,9 +229,10 @@ class Windows(Network):
         means = (self.mesh.tensor(FRESH_WEIGHTS) @ at_fresh).where(is_real, 0)
         return means.sum((1, 2)) / is_real.sum((1, 2))
 
-    def _typical_rates(self, rates: Tensor) -> Tensor:
+    def _typical(self, mean_square: Tensor) -> Tensor:
+        """The size of each state's rate: at least what would cross its scale once in the whole time."""
         slowest = self.scales.overall / self.mesh.lengths.sum(2).amax(1, keepdim=True)
-        return torch.maximum(self._mean_over_windows(rates.square()).sqrt(), slowest)
+        return torch.maximum(mean_square.sqrt(), slowest)
 
     def _errors(self) -> Tensor:
         """(members, experiments, windows): the largest discretisation error, as a share of the state's scale.
@@ -233,7 +248,7 @@ class Windows(Network):
         missed = slopes - lengths * fresh_rates - mesh.tensor(COLLOCATION_TO_FRESH) @ traded
         running = (missed * mesh.tensor(FRESH_WEIGHTS)[:, None]).cumsum(3).abs()
         # What is left at the window's end is carried into every later reading, so many readings make it matter more.
-        carried = running[..., -1, :] * (self.scales.readings.sqrt() / 3)[:, None, None, None]
+        carried = running[..., -1, :] * (self.scales.readings.sqrt() / 6)[:, None, None, None]
         errors = torch.maximum(running.amax(3), carried) / (self.scales.local * self.scales.stiffness)
         return errors.amax(-1).nan_to_num(0.0)
 

@@ -19,11 +19,9 @@ from coeffit.problem.problem import Problem
 from coeffit.problem.signals import corners
 from coeffit_client.model.tree import Symbol
 
-LEAST_WINDOWS = 3
-# Dense readings share a window, up to this share of them all, half a period, or a change of a whole range.
-LARGEST_SHARE = 1 / 10
-# A sparsely read oscillation has windows of at most this many periods.
-MOST_PERIODS = 0.75
+LEAST_WINDOWS, LEAST_READINGS = 3, 7
+# Dense readings share a window, up to this share of them all, or this many periods of their swings.
+LARGEST_SHARE, MOST_PERIODS = 1 / 8, 0.8
 # A member may have this many windows, and this many more for each reading, corner and event.
 WINDOW_ALLOWANCE, WINDOWS_PER_POINT = 400, 4
 
@@ -157,9 +155,9 @@ def _lay_out(outline: Outline, dynamics: Dynamics, index: int) -> tuple[np.ndarr
     ]
     for each in sketches:
         changes = np.abs(np.diff(each.at(times)))
-        share = np.maximum(share, changes / np.ptp(each.values))
-        share = np.maximum(share, np.sqrt(np.mean(changes**2)) / (np.pi * each.values.std()))
-    share = share.clip(max=1 / READINGS_PER_WINDOW)
+        share = np.maximum(share, changes / (2 * MOST_PERIODS * np.ptp(each.values)))
+        share = np.maximum(share, np.sqrt(np.mean(changes**2)) / (2 * np.pi * MOST_PERIODS * each.values.std()))
+    share = share.clip(max=1 / LEAST_READINGS)
     share = np.maximum(share, np.diff(times) / (MOST_PERIODS * min((each.period for each in sketches), default=np.inf)))
     progress = np.concatenate([[0], np.cumsum(share)])
     regular = np.interp(np.linspace(0, progress[-1], max(round(progress[-1]), LEAST_WINDOWS) + 1), progress, times)

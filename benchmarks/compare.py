@@ -1,0 +1,140 @@
+"""coeffit beside CasADi, SciPy, the textbook PINN and DeepXDE, on one thread, on synthetic problems.
+
+python benchmarks/compare.py [--only odes batch textbook pde] [--problems NAME ...]
+
+Every measurement runs in a process of its own, after its imports. Times are CPU seconds and memory is the peak.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from measure import alone, peak_megabytes, ready
+from problems import PROBLEMS, noisy
+from synthetic import spring
+
+# A start has reached the optimum if its sum of squares is within this share of the best that is known.
+REACHED = 0.01
+BATCH_FILES, PEER_BATCH_FILES = 1000, 200
+
+
+def run_coeffit(name):
+    coeffit, problem = ready(), PROBLEMS[name]()
+    before = time.process_time()
+    result = coeffit.fit(problem.model, problem.truth.table(problem.readings))
+    seconds = time.process_time() - before
+    misfit = problem.misfit(np.array([each.fitted for each in result.residuals]).T)
+    seeds = len(next(iter(result.parameters.values())).seed_estimates)
+    agreeing = min(result.optima[0].seeds, seeds) if result.optima else 0
+    return seconds, peak_megabytes(), [misfit] * agreeing + [np.inf] * (seeds - agreeing)
+
+
+def run_casadi(name, is_log):
+    from peers import Collocation
+
+    problem = PROBLEMS[name]()
+    before = time.process_time()
+    solver = Collocation(problem, is_log)
+    misfits = solver.fit(problem)
+    return time.process_time() - before - solver.stalled_seconds, peak_megabytes(), misfits
+
+
+def run_scipy(name):
+    from peers import shooting
+
+    problem = PROBLEMS[name]()
+    before = time.process_time()
+    misfits = shooting(problem)
+    return time.process_time() - before, peak_megabytes(), misfits
+
+
+def odes(names):
+    print("| problem | coeffit | CasADi | SciPy | CasADi over coeffit |\n|---|---|---|---|---|")
+    ratios = []
+    for name in names:
+        problem = PROBLEMS[name]()
+        ours, shot = alone(run_coeffit, name), alone(run_scipy, name)
+        forms = [alone(run_casadi, name, is_log) for is_log in {False, bool(problem.truth.positive)}]
+        best = min(problem.misfit(problem.truth.solve()), *ours[2], *shot[2])
+
+        def reached(run, best=best):
+            return sum(misfit < best * (1 + REACHED) for misfit in run[2])
+
+        peer = min(forms, key=lambda run: (not reached(run), run[0]))
+        ratios.append(peer[0] / ours[0])
+        cells = [f"{run[0]:.2f} s, {run[1]:.0f} MB, {reached(run)}/{len(run[2])}" for run in (ours, peer, shot)]
+        print(f"| {name} | {' | '.join(cells)} | {ratios[-1]:.2f} |", flush=True)
+    print(f"Geometric mean of CasADi's time over coeffit's: {np.exp(np.mean(np.log(ratios))):.2f}\n")
+
+
+def run_batch(fitter):
+    """Fits for each CPU second, from reading the files to having the estimates."""
+    problems = [
+        noisy(*spring(), 0.05, seed) for seed in range(BATCH_FILES if fitter == "coeffit" else PEER_BATCH_FILES)
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        files = [Path(scratch, f"{number}.csv") for number in range(len(problems))]
+        for file, problem in zip(files, problems, strict=True):
+            np.savetxt(
+                file, np.column_stack([problem.truth.times, problem.readings]), delimiter=",", header="t,u", comments=""
+            )
+        if fitter == "coeffit":
+            coeffit = ready()
+            before = time.process_time()
+            assert (coeffit.batch(problems[0].model, files)["verdict"] != "failed").all()
+        else:
+            from peers import Collocation, shooting
+
+            before = time.process_time()
+            fit = Collocation(problems[0], is_log=False).fit if fitter == "CasADi" else shooting
+            for file, problem in zip(files, problems, strict=True):
+                problem.readings[:] = np.loadtxt(file, delimiter=",", skiprows=1)[:, 1:]
+                fit(problem)
+    return len(files) / (time.process_time() - before)
+
+
+def batch():
+    for fitter in ("coeffit", "CasADi", "SciPy"):
+        print(
+            f"A batch of spring files, 8 starts each: {fitter}, {alone(run_batch, fitter):.1f} fits a second",
+            flush=True,
+        )
+
+
+def run_textbook():
+    from textbook import textbook_pinn
+
+    before = time.process_time()
+    return textbook_pinn(PROBLEMS["spring"]()), time.process_time() - before
+
+
+def textbook():
+    coeffit, problem = ready(), PROBLEMS["spring"]()
+    (k, seconds), ours = alone(run_textbook), alone(run_coeffit, "spring")[0]
+    result = coeffit.fit(problem.model, problem.truth.table(problem.readings))
+    found, (curve,) = result.parameters["k"], result.trajectories
+    error = np.abs(
+        np.interp(problem.truth.times, curve.grid["t"], curve.states["u"].estimate) - problem.truth.solve()[:, 0]
+    )
+    print(
+        f"Textbook PINN, one seed: {seconds:.0f} s, k {abs(k - found.estimate) / found.stderr:.2f} standard errors off the optimum"
+    )
+    print(
+        f"coeffit, 8 seeds: {ours:.3f} s, {seconds / ours:.0f} times sooner, within {error.max():.3f} of the true curve\n"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--only", nargs="+", default=["odes", "batch", "textbook", "pde"])
+    parser.add_argument("--problems", nargs="+", default=list(PROBLEMS))
+    options = parser.parse_args()
+    parts = {"odes": lambda: odes(options.problems), "batch": batch, "textbook": textbook}
+    for part in options.only:
+        parts[part]()
+
+
+if __name__ == "__main__":
+    main()

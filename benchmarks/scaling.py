@@ -1,0 +1,72 @@
+"""How time and memory grow with the job, on synthetic data: python benchmarks/scaling.py [NAME ...]
+
+Times are CPU seconds on one thread. Memory is the process's peak, and what the fit added to it.
+"""
+
+import sys
+import time
+
+import numpy as np
+from measure import alone, peak_megabytes, ready
+from scipy.linalg import expm
+
+RINGING = {"states": ["u"], "equations": ["u'' + c*u' + k*u = 0"], "parameters": {"k": {"min": 0}, "c": {"min": 0}}}
+
+
+def ringing(readings, periods, seed=0):
+    """k is 1, and the swing falls to a third over the record."""
+    t = np.linspace(0, 2 * np.pi * periods, readings)
+    exact = np.exp(-t / t[-1]) * np.cos(np.sqrt(1 - t[-1] ** -2) * t + seed)
+    return {"t": t, "u": exact + 0.05 * np.random.default_rng(seed).normal(size=readings)}
+
+
+def network(states):
+    """A chain of first-order reactions, with half as many again that skip a step or go back. k is the first rate, 1."""
+    random = np.random.default_rng(0)
+    pairs = [(i, i + 1) for i in range(states - 1)] + [(i, i + 2 if i % 4 else i - 1) for i in range(2, states - 2, 2)]
+    pairs += [(states - 1, 0), (0, states // 2), (1, 0)]
+    names = ["k", *(f"k{index}" for index in range(1, len(pairs)))]
+    matrix, terms = np.zeros((states, states)), [""] * states
+    for name, rate, (source, sink) in zip(names, [1, *random.uniform(0.3, 2, len(pairs) - 1)], pairs, strict=True):
+        matrix[[source, sink], source] += -rate, rate
+        terms[source] += f" - {name}*c{source}"
+        terms[sink] += f" + {name}*c{source}"
+    model = {
+        "states": [f"c{index}" for index in range(states)],
+        "equations": [f"c{index}' = 0{term}" for index, term in enumerate(terms)],
+        "parameters": {name: {"min": 0} for name in names},
+    }
+    t, first = np.linspace(0, 8, 50), random.uniform(0, 2, states)
+    seen = np.array([expm(matrix * at) @ first for at in t]) + 0.005 * random.normal(size=(len(t), states))
+    return model, {"t": t, **dict(zip(model["states"], seen.T, strict=True))}
+
+
+JOBS = {
+    "readings": (lambda size: (RINGING, ringing(size, 50)), (10_000, 100_000, 1_000_000)),
+    "periods": (lambda size: (RINGING, ringing(10 * size, size)), (50, 500)),
+    "experiments": (lambda size: (RINGING, [ringing(40, 4, seed) for seed in range(size)]), (10, 100)),
+    "files": (lambda size: (RINGING, [ringing(40, 4, seed) for seed in range(size)]), (50, 500)),
+    "states": (network, (20,)),
+}
+
+
+def run(name, size):
+    coeffit = ready()
+    model, data = JOBS[name][0](size)
+    memory, before = peak_megabytes(), time.process_time()
+    if name == "files":
+        table = coeffit.batch(model, data)
+        outcome = f"{(table['verdict'] == 'failed').sum()} failed"
+    else:
+        result = coeffit.fit(model, data)
+        k = result.parameters["k"]
+        outcome = f"{result.verdict}, k {(k.estimate - 1) / (k.stderr or np.nan):+.1f} standard errors from the truth"
+    seconds = time.process_time() - before
+    return f"| {size:,} {name} | {seconds:.1f} s | {peak_megabytes():.0f} MB | {peak_megabytes() - memory:.0f} MB | {outcome} |"
+
+
+if __name__ == "__main__":
+    print("| job | time | peak memory | added | outcome |\n|---|---|---|---|---|")
+    for job in sys.argv[1:] or JOBS:
+        for count in JOBS[job][1]:
+            print(alone(run, job, count), flush=True)
