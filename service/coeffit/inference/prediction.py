@@ -38,7 +38,7 @@ def predict(
         weights = linear.eliminate(torch.zeros_like(linear.value.data), member.physics_factor, damping).expand(steps)
     drawer = Drawer(problem, network, Directions(weights, steps), ())
     trajectories = tuple(
-        drawer.trajectory(index, experiment.series[0].points) for index, experiment in enumerate(points.experiments)
+        drawer.trajectory(index, experiment.requested) for index, experiment in enumerate(points.experiments)
     )
     _require_fitted_domains(problem, trajectories)
     return trajectories, audit.equation_residual
@@ -80,4 +80,4 @@ def trial_readings(
     errors = level * (
         random.standard_t(noise.df, len(exact)) if noise.kind == "student" else random.normal(size=len(exact))
     )
-    return exact * np.exp(errors) if noise.kind == "lognormal" else exact + errors
+    return np.asarray(exact * np.exp(errors) if noise.kind == "lognormal" else exact + errors)

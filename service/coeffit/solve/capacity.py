@@ -17,7 +17,7 @@ from coeffit.solve.population import Population
 # The network is still learning while a stage cuts the penalty to this share.
 LEARNING = 0.6
 # In units of deviance. A floor of HIGH_FLOOR drags an estimate with a 1% standard error by a third of that error.
-SMALL_SLACK, SMALL_PENALTY, HIGH_FLOOR = 3.0, 10.0, 30.0
+SMALL_SLACK, SMALL_PENALTY, HIGH_FLOOR = 0.1, 10.0, 30.0
 # Below this λ the equations hold so loosely that error bars grow. A low floor mostly falls further once λ has risen.
 LEAST_WEIGHT = 10.0
 # A member with this many times the best one's penalty, plus HIGH_FLOOR, has not learnt the solution.
@@ -50,7 +50,7 @@ def advise(
     floor = float(_floor(population.select(best)) / unit[best])
     slack = float(penalty[best]) - floor
     is_loose = population.physics_weight[best] < LEAST_WEIGHT and floor < HIGH_FLOOR
-    if not is_last[best] and (is_loose or slack > max(SMALL_SLACK, 3 * floor)):
+    if not is_last[best] and (is_loose or (slack > SMALL_SLACK and 10 * floor < max(3 * slack, SMALL_PENALTY))):
         return Advice(10.0, False, keeps_up)
     return Advice(1 / 3, False, keeps_up) if floor > HIGH_FLOOR else Advice(1.0, True, keeps_up)
 

@@ -11,6 +11,7 @@ from coeffit.problem.batched import Batched
 from coeffit.solve.capacity import advise
 from coeffit.solve.levenberg import Goal, minimise
 from coeffit.solve.population import Population
+from coeffit.solve.priors import Priors
 from coeffit.solve.watch import Watch
 
 MOST_STAGES = 40
@@ -208,12 +209,19 @@ def _re_estimate(population: Population, rows: Rows, is_due: Tensor) -> Tensor:
     )
     change = (changes - common).where(old.present, 0).abs().amax(1)
     if population.priors.fields:
-        network, priors = population.network, population.priors
-        linear, misfit, factor = network.linearise(), new.misfit(rows.data), population.physics_factor
-        elimination = linear.eliminate(misfit.slope, factor, torch.full_like(factor, 1e-4))
-        reduced = elimination.reduce(Rows(misfit.rows, rows.physics * factor[:, None], rows.prior))[0]
-        slope = population.chart.slope(network.unknowns)
-        population.priors = priors.with_best_smoothness(network.unknowns, elimination.root, reduced, slope)
+        priors = population.priors
+        population.priors = _with_best_smoothness(population)
         # A field hardly notices a change of a tenth in its smoothness.
         change = torch.maximum(change, 0.1 * (population.priors.smoothness / priors.smoothness).log().abs().amax(1))
     return change.where(is_due, math.inf)
+
+
+def _with_best_smoothness(population: Population) -> Priors:
+    network, priors, factor = population.network, population.priors, population.physics_factor
+    linear, problems = network.linearise(), []
+    misfit, value = population.likelihood.misfit(linear.value.data), linear.value
+    for counted in (1, 0) if priors.is_constrained else (1,):
+        elimination = linear.eliminate(counted * misfit.slope, factor, torch.full_like(factor, 1e-4))
+        rows = Rows(counted * misfit.rows, value.physics * factor[:, None], value.prior)
+        problems.append((elimination.root, elimination.reduce(rows)[0]))
+    return priors.with_best_smoothness(network.unknowns, population.chart.slope(network.unknowns), problems)

@@ -1,6 +1,7 @@
 """What is believed of the unknowns before the data: the user's priors, and the smoothness of fields."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,12 +11,17 @@ from torch import Tensor
 
 from coeffit.problem.batched import Batched
 from coeffit.problem.problem import Problem
+from coeffit_client.model.tree import symbols
 
 # A field's level and tilt have no curvature. They are held, very loosely, to this many of its typical sizes.
 FIELD_REACH = 100.0
 # A field starts stiff, with a mean squared curvature of about 1/FIRST_SMOOTHNESS, until the data have their say.
 FIRST_SMOOTHNESS = 1.0
-SMOOTHNESS_RANGE = (1e-7, 1e3)
+LOG_SMOOTHNESS = np.linspace(math.log(1e-7), math.log(1e3), 36)
+# In deviance: one standard error of the smoothness.
+ABOUT_AS_LIKELY = 1.0
+# In one stage. Far from the optimum, a field would otherwise be let loose to make up for all that is still wrong.
+LARGEST_CHANGE = 30.0
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,8 @@ class Priors(Batched):
     curvature: Tensor
     smoothness: Tensor
     fields: tuple[slice, ...]
+    is_constrained: bool
+    """Whether a boundary condition says something of a field alone."""
 
     @classmethod
     def of(cls, problem: Problem, start: Tensor, scale: Tensor) -> Self:
@@ -50,6 +58,10 @@ class Priors(Batched):
             curvature=problem.tensor(curvature) / scale**2,
             smoothness=torch.full_like(start, FIRST_SMOOTHNESS),
             fields=tuple(field.columns for field in unknowns.fields.values()),
+            is_constrained=any(
+                problem.system.orders.keys().isdisjoint(s.name for s in symbols(c.equation.left, c.equation.right))
+                for c in problem.system.conditions
+            ),
         )
 
     def rows(self, values: Tensor) -> tuple[Tensor, Tensor]:
@@ -60,24 +72,47 @@ class Priors(Batched):
         rows = (logged.where(self.is_log, values) - self.centre) * stiffness
         return rows, (stiffness / values).where(self.is_log, stiffness)
 
-    def with_best_smoothness(self, values: Tensor, root: Tensor, reduced: Tensor, slope: Tensor) -> Self:
-        """Maximise the marginal likelihood of the linearised problem ‖root·step + reduced‖², by MacKay's iteration.
+    def with_best_smoothness(self, values: Tensor, slope: Tensor, problems: Sequence[tuple[Tensor, Tensor]]) -> Self:
+        """Choose each field's smoothness by the marginal likelihood of the readings.
 
-        A field's smoothness becomes the number of its weights that the data determine, over its curvature energy.
+        Each problem is ‖root·step + reduced‖², as (root, reduced). The first is the whole one. If `is_constrained`,
+        the second is that of the conditions alone, whose own likelihood is divided out: they are not evidence.
+
+        The likelihood can have a second peak at a straight line, so the whole range is scanned. Bands ignore that the
+        smoothness is itself uncertain, so it is taken at the rough end of the values that are about as likely.
         """
-        scaled = root * slope[:, None, :]
-        gram, gradient = scaled.mT @ scaled, (scaled.mT @ reduced[..., None])[..., 0]
-        gram = gram + torch.diag_embed(1e-6 + 1e-13 * gram.diagonal(dim1=-2, dim2=-1))
-        priors = self
-        for _ in range(30):
-            rows, stiffness = priors.rows(values)
-            covariance = torch.linalg.inv_ex(gram + torch.diag_embed((stiffness * slope) ** 2)).inverse
-            best = values - slope * (covariance @ (gradient + rows * stiffness * slope)[..., None])[..., 0]
-            determined = 1 - covariance.diagonal(dim1=-2, dim2=-1) * (stiffness * slope) ** 2
-            smoothness = priors.smoothness.clone()
-            for columns in self.fields:
-                count = (determined * (self.curvature > 0))[:, columns].sum(-1, keepdim=True)
-                energy = (self.curvature * best**2)[:, columns].sum(-1, keepdim=True)
-                smoothness[:, columns] = (count / energy).nan_to_num(FIRST_SMOOTHNESS).clamp(*SMOOTHNESS_RANGE)
-            priors = replace(priors, smoothness=smoothness)
+        normals = []
+        for root, reduced in problems:
+            scaled = root * slope[:, None, :]
+            gram = scaled.mT @ scaled
+            gram = gram + torch.diag_embed(1e-6 + 1e-13 * gram.diagonal(dim1=-2, dim2=-1))
+            normals.append((gram, (scaled.mT @ reduced[..., None])[..., 0]))
+        priors, logs = self, values.new_tensor(LOG_SMOOTHNESS)
+        for columns in self.fields * min(len(self.fields), 2):
+            deviances = []
+            for log in logs:
+                trial = priors._with_smoothness(columns, log.exp())
+                whole, *alone = (trial._marginal_deviance(values, slope, *normal) for normal in normals)
+                deviances.append(whole - sum(alone))
+            excess = torch.stack(deviances, 1).nan_to_num(math.inf)
+            excess = excess - excess.amin(1, keepdim=True) - ABOUT_AS_LIKELY
+            first = (excess < 0).int().argmax(1, keepdim=True)
+            before = (first - 1).clamp(min=0)
+            share = (excess.gather(1, first) / (excess.gather(1, first) - excess.gather(1, before))).nan_to_num(0, 0, 0)
+            found, old = logs[first].lerp(logs[before], share).exp(), self.smoothness[:, columns]
+            priors = priors._with_smoothness(columns, found.clamp(old / LARGEST_CHANGE, old * LARGEST_CHANGE))
         return priors
+
+    def _with_smoothness(self, columns: slice, value: Tensor) -> Self:
+        smoothness = self.smoothness.clone()
+        smoothness[:, columns] = value
+        return replace(self, smoothness=smoothness)
+
+    def _marginal_deviance(self, values: Tensor, slope: Tensor, gram: Tensor, gradient: Tensor) -> Tensor:
+        """-2 log marginal likelihood of a linear problem, up to what no smoothness changes."""
+        rows, stiffness = self.rows(values)
+        stiffness = stiffness * slope
+        lower, failure = torch.linalg.cholesky_ex(gram + torch.diag_embed(stiffness**2))
+        gain = torch.linalg.solve_triangular(lower, (gradient + rows * stiffness)[..., None], upper=False)[..., 0]
+        shrinkage = lower.diagonal(dim1=-2, dim2=-1) / stiffness.where(self.curvature > 0, 1)
+        return (rows.square() - gain.square() + 2 * shrinkage.log()).sum(1).where(failure == 0, math.nan)

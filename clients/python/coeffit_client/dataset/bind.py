@@ -8,7 +8,7 @@ import numpy as np
 from coeffit_client.dataset.dataset import Dataset, Experiment, Series
 from coeffit_client.dataset.drivers import constants_of, events_of, signal_of
 from coeffit_client.dataset.profiles import profile_of, profiled_states
-from coeffit_client.dataset.readings import blank_series, read_series
+from coeffit_client.dataset.readings import blank_series, points_of, read_series
 from coeffit_client.dataset.rows import meets
 from coeffit_client.dataset.run import Run, names_of, split, start_of
 from coeffit_client.dataset.sheet import Sheet
@@ -116,6 +116,10 @@ def _requested(run: Run, name: str, system: System) -> Experiment:
         run.sheet.refuse(run.times < start, run.clock, run.rows, f"which is before time.start, {start:g}.")
     series = [blank_series(run, system, observation) for observation in system.observations]
     experiment = _experiment(run, name, system, start, float(run.times[-1]), series)
+    placed = replace(
+        system.observations[0], at={n: x for n, x in system.observations[0].at.items() if not run.sheet.match(n)}
+    )
+    experiment = replace(experiment, requested=points_of(run, system, placed))
     profiled = [o for o in system.observations if o.expression in profiled_states(system)]
     first = run.only(run.times == start)
     readings = [read_series(first, system, o, column) for o in profiled if (column := run.sheet.match(o.column))]

@@ -59,6 +59,8 @@ class Experiment:
     series: tuple[Series, ...]
     profiles: Mapping[str, Profile] = field(default_factory=dict)
     """For each state that starts `{from: data}`: the mean reading at each place, and any boundary inputs."""
+    requested: Mapping[str, Floats] = field(default_factory=dict)
+    """In a forward solve, where to report the states: each row's own place or, if it has none, the first sensor's."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,8 @@ POINTS_PER_WEIGHT = {"equation": 2.5, "initial": 0.8, "boundary": 0.3}
 CANDIDATES = 4
 # Residuals grow without limit toward a quenched corner. Within this distance of one they are scaled down.
 CORNER = 0.2
+# Over an area or a volume the floor is never low enough for a larger physics weight to pay.
+WIDE_LAST_WEIGHT = 1e3
 OUTGROWN = 2.0
 # The audit fails if a rule is off by this share of its typical size, unless the noise is a larger share still.
 FAULTY = 0.01
@@ -37,7 +39,7 @@ FAULTY_CURVE = 2e-3
 
 
 class MlpNetwork(CollocatedNetwork[MlpLayout]):
-    schedule = Schedule(first_weight=1.0, last_weight=1e3, steps_per_stage=15, is_exact=False, first_damping=0.03)
+    schedule = Schedule(first_weight=1.0, last_weight=1e6, steps_per_stage=15, is_exact=False, first_damping=0.03)
 
     def __init__(
         self,
@@ -49,6 +51,8 @@ class MlpNetwork(CollocatedNetwork[MlpLayout]):
     ) -> None:
         self._quenched, self._horizon = quenched_faces(problem, scales, guessed), 1.0
         self._random = generators[0].spawn(1)[0]
+        if len(problem.system.model.space) > 1:
+            self.schedule = self.schedule._replace(last_weight=WIDE_LAST_WEIGHT)
         statement = with_exact_start(state_rules(problem), scales)
         layout = MlpLayout(statement, scales, network_inputs(problem, self._quenched), WIDTHS[0], {})
         points = {rule: self._draw(layout, rule, 1) for rule in statement.rules}
