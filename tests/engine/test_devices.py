@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from truth import DECAY, SPRING, noisy, spring_data
 
 import coeffit
 from coeffit_client.errors import InputError
+from truth import DECAY, SPRING, noisy, spring_data
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 

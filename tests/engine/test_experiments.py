@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from scipy.signal import lsim
-from truth import DECAY, assert_matches, integrate, noisy, reference
 
 import coeffit
+from truth import DECAY, assert_matches, integrate, noisy, reference
 
 LAG = {"states": ["y"], "equations": ["tau*y' = gain*q - y"], "parameters": ["tau", "gain"], "initial": {"y": 0}}
 

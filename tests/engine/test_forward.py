@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from truth import COOLING, DECAY, SPRING, cooling, integrate, noisy, ringing
 
 import coeffit
 from coeffit_client.errors import InputError
+from truth import COOLING, DECAY, SPRING, cooling, integrate, noisy, ringing
 
 T = np.linspace(0, 10, 101)
 KNOWN_SPRING = {**SPRING, "initial": {"u": 1, "u'": 0}}

@@ -1,11 +1,23 @@
 import numpy as np
 import pytest
-from truth import COOLING, SPRING, assert_matches, codes, cooling, integrate, noisy, reference, ringing, spring_data
 
 import coeffit
 from coeffit.engine import run_fit, run_fits
 from coeffit_client.errors import CancelledError, InputError
 from coeffit_client.prepare import fit_request
+from truth import (
+    COOLING,
+    DECAY,
+    SPRING,
+    assert_matches,
+    codes,
+    cooling,
+    integrate,
+    noisy,
+    reference,
+    ringing,
+    spring_data,
+)
 
 
 def test_spring_matches_a_fit_of_its_closed_form():
@@ -211,3 +223,19 @@ def test_a_row_that_was_left_out_is_noted_in_the_result():
     result = coeffit.fit({**SPRING, "time": {"end": 9}}, spring_data(), seeds=1)
     assert result.readings == 22
     assert any("left out 3 rows" in note for note in result.notes)
+
+
+def test_a_small_change_on_a_huge_offset():
+    t = np.linspace(0, 10, 30)
+    change = noisy(cooling(t, 0.4, 0, 3), 0.05)
+    estimates, errors = reference(lambda p: cooling(t, *p) - change, [0.4, 0.1, 3])
+    assert_matches(
+        coeffit.fit(COOLING, {"t": t, "T": 1e7 + change}), ["k", "Ta"], estimates + np.array([0, 1e7, 0]), errors
+    )
+
+
+def test_a_start_long_before_the_first_reading():
+    t = np.linspace(20, 30, 30)
+    seen = noisy(3 * np.exp(-0.4 * (t - 20)), 0.05)
+    result = coeffit.fit({**DECAY, "time": {"start": 0}}, {"t": t, "y": seen}, seeds=3)
+    assert_matches(result, ["k"], *reference(lambda p: p[1] * np.exp(-p[0] * (t - 20)) - seen, [0.4, 3]))

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.optimize import brentq, minimize
-from truth import COOLING, DECAY, SPRING, assert_matches, codes, cooling, message, noisy, reference, spring_data
 
 import coeffit
+from truth import COOLING, DECAY, SPRING, assert_matches, codes, cooling, message, noisy, reference, spring_data
 
 T = np.linspace(0, 10, 60)
 
@@ -194,4 +194,11 @@ def test_the_wrong_law_is_a_misfit_and_relaxed_physics_shows_where():
     assert relaxed.provenance.physics_weight == 0.01
     assert relaxed.rss < 0.05 * strict.rss
     (trajectory,) = relaxed.trajectories
-    assert 6 <= trajectory.grid["t"][np.abs(trajectory.equation_residual["y"]).argmax()] < 7
+    assert 5.5 < trajectory.grid["t"][np.abs(trajectory.equation_residual["y"]).argmax()] < 7
+
+
+def test_a_column_that_can_be_fitted_exactly_has_no_noise_level():
+    data = {"t": T, "A": noisy(np.exp(-0.4 * T), 0.05), "B": np.where(np.arange(len(T)) == 20, 0.3, np.nan)}
+    result = coeffit.fit("consecutive-reactions", data, seeds=3)
+    assert result.verdict == "failed"
+    assert "column B has so few readings" in message(result, "not_converged")

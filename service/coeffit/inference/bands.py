@@ -115,4 +115,4 @@ def seed_spread(values: np.ndarray) -> np.ndarray:
         is_finite = np.isfinite(values)
         count = is_finite.sum(0)
         deviations = np.where(is_finite, values - np.where(is_finite, values, 0).sum(0) / count, 0)
-        return np.sqrt(np.square(deviations).sum(0) / (count - 1).clip(min=0))
+        return np.asarray(np.sqrt(np.square(deviations).sum(0) / (count - 1).clip(min=0)))

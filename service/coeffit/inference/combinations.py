@@ -10,24 +10,33 @@ ROUNDING = 0.03
 
 
 def fixed_combinations(names: Sequence[str], values: np.ndarray, loose: np.ndarray) -> tuple[list[str], bool]:
-    """The combinations that stay still along the `loose` directions (columns), and whether they are simple enough to be
-    believed far from the estimates. Products of powers are tried, and sums."""
-    options = []
-    with np.errstate(all="ignore"):
-        for directions, spell in ((loose / values[:, None], _product), (loose, _sum)):
-            if np.isfinite(directions).all():
-                rows = _still_rows(directions)
-                rounded = [[Fraction(entry).limit_denominator(3) for entry in row] for row in rows.tolist()]
-                error = np.abs(rows - np.array(rounded, dtype=float).reshape(rows.shape)).max(initial=0.0)
-                is_simple = error < ROUNDING and all(sum(map(bool, row)) > 1 for row in rounded)
-                options.append((not is_simple, error * is_simple, len(options), rounded if is_simple else rows, spell))
-    is_local, _, _, found, spell = min(options, key=lambda option: option[:3])
-    return [spell(names, list(row)) for row in found], not is_local
+    """The combinations that stay still along the `loose` directions, which are columns: products of powers, or sums.
+
+    The flag says whether they are simple enough to be believed far from the estimates.
+    """
+    sums = _still_rows(loose)
+    powers = _still_rows(loose / values[:, None]) if values.all() else None
+    if powers is not None and _roughness(powers) <= min(ROUNDING, _roughness(sums)):
+        return [_product(names, row) for row in _rounded(powers)], True
+    if _roughness(sums) <= ROUNDING:
+        return [_sum(names, row) for row in _rounded(sums)], True
+    return [_sum(names, row) for row in sums] if powers is None else [_product(names, row) for row in powers], False
+
+
+def _rounded(rows: np.ndarray) -> list[list[Fraction]]:
+    return [[Fraction(entry).limit_denominator(3) for entry in row] for row in rows.tolist()]
+
+
+def _roughness(rows: np.ndarray) -> float:
+    """How far from simple fractions. A row that rounds to one name alone has lost a partner of another size."""
+    rounded = np.array(_rounded(rows), dtype=float).reshape(rows.shape)
+    return float(np.abs(rows - rounded).max(initial=0.0)) if (np.count_nonzero(rounded, axis=1) > 1).all() else np.inf
 
 
 def _still_rows(directions: np.ndarray) -> np.ndarray:
     """Rows that are orthogonal to the directions. Each has a 1 for one name, and the rest on as few others as can be."""
-    reduced, pivots = directions.T / np.abs(directions).max(0).clip(min=1e-300)[:, None], []
+    reduced = directions.T / np.abs(directions).max(0).clip(min=1e-300)[:, None]
+    pivots: list[int] = []
     for _ in range(len(reduced)):
         sizes = np.abs(reduced[len(pivots) :])
         if sizes.max() < 1e-3:
@@ -54,7 +63,9 @@ def _product(names: Sequence[str], powers: Sequence[Fraction | float]) -> str:
         return name if size == "1" else f"{name}^({size})" if "/" in size else f"{name}^{size}"
 
     used = [
-        (factor(name, _size(power)), power) for name, power in zip(names, powers, strict=True) if abs(power) > 0.005
+        (factor(name, _size(power)), power)
+        for name, power in zip(names, powers, strict=True)
+        if abs(float(power)) > 0.005
     ]
     return "*".join(text for text, power in used if power > 0) + "".join(
         f"/{text}" for text, power in used if power < 0

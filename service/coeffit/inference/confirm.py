@@ -15,6 +15,8 @@ from coeffit.solve.watch import Watch
 
 # An answer that the independent check contradicts is solved again, with the tolerance this much tighter each time.
 TIGHTENINGS = (0.03, 1e-3)
+# A noise level under this share of its column's range, from no more readings than there are unknowns, has collapsed.
+COLLAPSED = 1e-3
 ADVICE = "Do not use these numbers. Check the equations, the initial values and the bounds, or give guesses."
 
 
@@ -24,6 +26,12 @@ def confirm(outcome: Outcome, problem: Problem, relaxed_weight: float | None, wa
         _take_all_readings(outcome, problem)
         if outcome.contenders:
             _train_again(outcome, relaxed_weight, 1.0, watch)
+    if column := _fitted_exactly(outcome):
+        outcome.fault = (
+            f"The column {column} has so few readings that the model can pass through them all, so its noise level cannot "
+            "be estimated. Give its `sd`, or set `noise: {pooled: true}`."
+        )
+        return
     for tightening in (*TIGHTENINGS, None):
         if not (outcome.contenders and outcome.best.is_converged):
             outcome.fault = _why_not_converged(outcome)
@@ -38,6 +46,20 @@ def confirm(outcome: Outcome, problem: Problem, relaxed_weight: float | None, wa
             outcome.fault = f"{audit.fault} {ADVICE}"
             return
         _train_again(outcome, None, tightening, watch)
+
+
+def _fitted_exactly(outcome: Outcome) -> str | None:
+    """The likelihood then has no maximum, and a noise level near zero would give error bars of nothing."""
+    problem, likelihood = outcome.problem, outcome.best.alone.population.likelihood
+    is_tiny = ((likelihood.sd < COLLAPSED * likelihood.spread) & (likelihood.level > 0))[0].cpu().numpy()
+    for run in problem.readings.runs:
+        level = run.series.observation.noise.level
+        count = sum(
+            len(other.series.values) for other in problem.readings.runs if other.series.observation.noise.level == level
+        )
+        if is_tiny[run.span.start] and count <= problem.unknowns.scalar_count:
+            return run.series.observation.column
+    return None
 
 
 def _take_all_readings(outcome: Outcome, problem: Problem) -> None:

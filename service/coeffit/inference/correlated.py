@@ -9,10 +9,11 @@ share their innovations.
 
 import math
 from dataclasses import dataclass
+from functools import cache
+from itertools import product
 
 import numpy as np
 from scipy.linalg.lapack import dpbtrf, dtbtrs
-from scipy.optimize import minimize
 from scipy.special import chdtrc
 
 from coeffit.inference.curvature import Curvature
@@ -99,41 +100,43 @@ class _Memory:
         spare = len(scores) - both.shape[1] + 1
         if spare < LEAST_SPARE_READINGS or not (real.size and scores.any()):
             return None
-        limits = [(math.log(np.median(real) / 5), math.log(np.ptp(clock))), (math.log(1e-4), math.log(0.99))]
+        low, high = np.log([np.median(real) / 5, 1e-3]), np.log([np.ptp(clock), 0.95])
 
-        def misfit(logs: np.ndarray) -> tuple[float, float]:
+        @cache
+        def misfit(logs: tuple[float, ...]) -> tuple[float, float]:
+            """And the scale, for the logarithms of the memory's duration and of the white share."""
             memory = cls.of(gaps, *np.exp(logs))
             pivots = np.abs(np.diag(np.linalg.qr(memory.whiten(both), mode="r"))).clip(min=1e-150)
             value = spare * np.log(pivots[-1]) + np.log(memory.root[0]).sum() + np.log(pivots[:-1]).sum()
-            value += SHORT_MEMORY * logs[0]
-            return value, pivots[-1] / math.sqrt(spare)
+            return value + SHORT_MEMORY * logs[0], pivots[-1] / math.sqrt(spare)
 
-        trials = [np.array([d, w]) for d in np.linspace(*limits[0], 7) for w in np.log([1e-3, 0.1, 0.6])]
-        first = min(trials, key=lambda logs: misfit(logs)[0])
-        simplex = first + np.array([[0, 0], [-0.5 if first[0] > np.mean(limits[0]) else 0.5, 0], [0, -0.7]])
-        options = {"initial_simplex": simplex, "xatol": 0.1, "fatol": 0.05, "maxfev": 50}
-        best = minimize(lambda logs: misfit(logs)[0], first, method="Nelder-Mead", bounds=limits, options=options).x
-        return cls.of(gaps, *np.exp(best), misfit(best)[1])
+        # A coarse grid, and then ever finer ones about the best point.
+        steps = (high - low) / 6
+        best: tuple[float, ...] = min(product(np.linspace(low[0], high[0], 7), np.log([0.01, 0.15, 0.6])), key=misfit)
+        for _ in range(4):
+            steps = steps / 2
+            best = min(product(*(best + np.outer([-1, 0, 1], steps)).clip(low, high).T), key=misfit)
+        return cls.of(gaps, math.exp(best[0]), math.exp(best[1]), misfit(best)[1])
 
     def whiten(self, columns: np.ndarray) -> np.ndarray:
         """L⁻¹·columns"""
         fresh = columns + np.roll(self.forgetting[1, :, None] * columns, 1, axis=0)
-        return dtbtrs(self.root, fresh, uplo="L")[0]
+        return np.asarray(dtbtrs(self.root, fresh, uplo="L")[0])
 
     def pull(self, influence: np.ndarray) -> np.ndarray:
         """Lᵀ·influence: the influence of each innovation."""
         carried = dtbtrs(self.forgetting, influence, uplo="L", trans="T")[0]
-        return self.root[0, :, None] * carried + self.root[1, :, None] * np.roll(carried, -1, axis=0)
+        return np.asarray(self.root[0, :, None] * carried + self.root[1, :, None] * np.roll(carried, -1, axis=0))
 
 
 def _with_shared_noise(residuals: Residuals, innovations: np.ndarray, pulls: np.ndarray) -> np.ndarray:
     alone, sensors = pulls.T @ pulls, int(residuals.sensor.max()) + 1
     if not 1 < sensors <= MOST_SENSORS:
-        return alone
+        return np.asarray(alone)
     moment = residuals.moment
     shape = (moment.max() + 1, sensors)
     if shape[0] * sensors > 10 * len(moment):
-        return alone
+        return np.asarray(alone)
     cell = moment * sensors + residuals.sensor
 
     def table(values: np.ndarray) -> np.ndarray:
@@ -145,13 +148,13 @@ def _with_shared_noise(residuals: Residuals, innovations: np.ndarray, pulls: np.
     is_pair = (together >= 4) & (squares * squares.T > 0) & ~np.eye(sensors, dtype=bool)
     correlation = np.where(is_pair, noise.T @ noise / np.sqrt(np.where(is_pair, squares * squares.T, 1)), 0)
     if not is_pair.any() or chdtrc(is_pair.sum() / 2, np.sum(together * correlation**2) / 2) > SHARED_LEVEL:
-        return alone
+        return np.asarray(alone)
     merged = np.stack([table(pull) for pull in pulls.T], -1) if pulls.size else np.zeros((*shape, 0))
-    return alone + np.tensordot(merged, correlation @ merged, ((0, 1), (0, 1)))
+    return np.asarray(alone + np.tensordot(merged, correlation @ merged, ((0, 1), (0, 1))))
 
 
 def _with_drift(sandwich: np.ndarray, contributions: np.ndarray) -> np.ndarray:
     values, vectors = np.linalg.eigh(sandwich)
     sums = np.array([part.sum(0) for part in np.array_split(contributions @ vectors, STRETCHES)])
     seen = np.square(sums).sum(0) * STRETCHES / (STRETCHES - 1)
-    return (vectors * np.where(seen > DRIFT_RATIO * values, seen, values)) @ vectors.T
+    return np.asarray((vectors * np.where(seen > DRIFT_RATIO * values, seen, values)) @ vectors.T)

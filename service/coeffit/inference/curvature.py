@@ -56,7 +56,9 @@ class Curvature:
         """For quantities with these gradients, (quantities, unknowns)."""
         along = np.linalg.norm(gradients @ self.flat * self.flat_reach, axis=-1)
         size = np.linalg.norm(gradients * self.slope, axis=-1)
-        return (along > FLAT_EXCESS * np.linalg.norm(gradients @ self.determined, axis=-1)) & (along > 0.1 * size)
+        return np.asarray(
+            (along > FLAT_EXCESS * np.linalg.norm(gradients @ self.determined, axis=-1)) & (along > 0.1 * size)
+        )
 
 
 def quantile(freedom: float) -> float:

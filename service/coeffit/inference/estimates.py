@@ -123,7 +123,8 @@ def distinct_optima(
     found: Uncertainty, ranked: Sequence[Seed], best_log_likelihood: float
 ) -> list[tuple[Seed, Optimum]]:
     """Seeds, the answer first, gathered into the optima that they share. Nothing is averaged."""
-    count, groups = found.problem.unknowns.parameter_count, []
+    count = found.problem.unknowns.parameter_count
+    groups: list[list[Seed]] = []
     allowed = np.where(found.is_loose, np.inf, DISTINCT * found.stderr + 1e-5 * np.abs(found.values))[:count]
     for seed in ranked:
         same = (group for group in groups if (np.abs(seed.unknowns - group[0].unknowns)[:count] <= allowed).all())

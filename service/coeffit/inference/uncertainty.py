@@ -44,7 +44,7 @@ class Uncertainty:
 
     @cached_property
     def stderr(self) -> np.ndarray:
-        return np.linalg.norm(self.root, axis=1)
+        return np.asarray(np.linalg.norm(self.root, axis=1))
 
     @cached_property
     def is_flat(self) -> np.ndarray:
@@ -79,20 +79,20 @@ class Uncertainty:
             ends = [origin if side.farthest is None else side.farthest for side in self.sides[index]]
             is_loose |= np.abs(ends[1] - ends[0]) > np.maximum(CARRIED, 5 * self._error_given(index))
         is_loose[unknowns.scalar_count :] = False
-        return is_loose
+        return np.asarray(is_loose)
 
     def _error_given(self, index: int) -> np.ndarray:
         """In the chart's coordinates, were one unknown known."""
         along = self.root[index] / np.linalg.norm(self.root[index])
         rest = np.linalg.norm(self.root - np.outer(self.root @ along, along), axis=1)
-        return rest / np.where(self.curvature.slope > 0, self.curvature.slope, 1)
+        return np.asarray(rest / np.where(self.curvature.slope > 0, self.curvature.slope, 1))
 
     def loose_directions(self, among: np.ndarray) -> np.ndarray:
         """(those unknowns, directions): how they can move together without the data objecting."""
         slope = self.curvature.slope[among, None]
         reach = np.hstack([self.curvature.flat * self.curvature.flat_reach, self.root])[among] / slope
         directions, sizes, _ = np.linalg.svd(reach, full_matrices=False)
-        return slope * directions[:, : max(1, np.sum(sizes > min(1.0, 0.3 * sizes[0])))]
+        return np.asarray(slope * directions[:, : max(1, np.sum(sizes > min(1.0, 0.3 * sizes[0])))])
 
 
 def assess(best: Finished, residuals: Residuals, is_traced: bool, watch: Watch) -> Uncertainty:

@@ -64,7 +64,7 @@ def gather_givens(request: SimulateRequest, dataset: Dataset) -> Givens:
 
 
 def _is_sound(saved: Covariance) -> bool:
-    if any(len(each) != len(saved.names) for each in (saved.estimates, saved.matrix, *saved.matrix)):
+    if {len(saved.estimates), len(saved.matrix), *map(len, saved.matrix)} != {len(saved.names)}:
         return False
     matrix = np.reshape(saved.matrix, (len(saved.names),) * 2)
     with np.errstate(all="ignore"):

@@ -91,7 +91,8 @@ class Outline:
     def sizes(self, guessed: Mapping[Symbol, float]) -> Mapping[str, float]:
         """Of the hidden states, and of the parameters and fields that have no guess."""
         problem, system = self.problem, self.problem.system
-        balance = Balance({**self.samples, **guessed}, {system.time: self.rate})
+        levels = {symbol: middle + reach / 2 for symbol, (middle, reach) in self.levels.items()}
+        balance = Balance({**self.samples, **levels, **guessed}, {system.time: self.rate})
         for equation in system.equations:
             balance.equate(equation.left, equation.right)
         for index, observation in enumerate(problem.observations):
@@ -107,12 +108,38 @@ class Outline:
         for changes in {event.changes for run in problem.dataset.experiments for event in run.events[:10]}:
             for change in changes:
                 balance.match(change.value, 0.0, OBSERVED_WEIGHT)
-        return balance.solve()
+        sizes = balance.solve()
+        sizes.update((symbol.name, abs(level)) for symbol, level in levels.items())
+        return sizes
+
+    @cached_property
+    def levels(self) -> dict[Symbol, tuple[float, float]]:
+        """Parameters that are taken from something far from zero, as in T - Ta in kelvins, with its middle and range.
+
+        Their size says nothing of where they lie: what matters is a small difference.
+        """
+        found = {}
+        for node in self._nodes:
+            if isinstance(node, Call) and node.function == "sub":
+                for one, other in (node.arguments, node.arguments[::-1]):
+                    if (
+                        isinstance(one, Symbol)
+                        and one in self.problem.unknowns.parameters
+                        and isinstance(other, Symbol)
+                        and other in self.samples
+                    ):
+                        low, high = self.samples[other].min(), self.samples[other].max()
+                        if 0 < high - low < abs(high + low) / 2:
+                            found[one] = ((low + high) / 2, high - low)
+        return found
 
     def tunings(self, turn: int) -> dict[Symbol, float]:
-        """For each parameter that sets the frequency of a sine of time, a value that tunes it to a peak of the data's
-        spectrum. A frequency has an optimum for every beat over the record, so no start but a close one will do."""
-        tuned = {}
+        """Starts for the parameters that no random one would suit, different for each turn.
+
+        Levels lie in and around their ranges. The frequency of a sine of time has an optimum for every beat over the
+        record, so it is tuned to a peak of the data's spectrum.
+        """
+        tuned = {symbol: middle + reach * 1.5 * np.cos(2.4 * turn) for symbol, (middle, reach) in self.levels.items()}
         for offset, (symbol, rate) in enumerate(self._frequencies.items()):
             at_one, at_two = (abs(float(evaluate(rate, {symbol: value}))) for value in (1.0, 2.0))
             if self._peaks.size and 0 < at_one != at_two > 0:
@@ -121,10 +148,14 @@ class Outline:
         return tuned
 
     @cached_property
+    def _nodes(self) -> list[Expression]:
+        sides = [side for equation in self.problem.system.equations for side in (equation.left, equation.right)]
+        return list(walk(*sides, *(observation.expression for observation in self.problem.observations)))
+
+    @cached_property
     def _frequencies(self) -> dict[Symbol, Expression]:
         system, found = self.problem.system, {}
-        sides = [side for equation in system.equations for side in (equation.left, equation.right)]
-        for node in walk(*sides, *(observation.expression for observation in self.problem.observations)):
+        for node in self._nodes:
             if isinstance(node, Call) and node.function in ("sin", "cos"):
                 rate = partial(node.arguments[0], Symbol(system.time))
                 if len(used := symbols(rate)) == 1 and used[0] in self.problem.unknowns.parameters:
@@ -139,7 +170,9 @@ class Outline:
         slope = longest.at(even, 1)
         power = np.abs(np.fft.rfft((slope - slope.mean()) * np.hanning(len(even)), 8 * len(even)))
         peaks = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
-        return 2 * np.pi * peaks[np.argsort(-power[peaks])[:SPECTRAL_PEAKS]] / (8 * len(even) * (even[1] - even[0]))
+        return np.asarray(
+            2 * np.pi * peaks[np.argsort(-power[peaks])[:SPECTRAL_PEAKS]] / (8 * len(even) * (even[1] - even[0]))
+        )
 
     def initial_value(self, symbol: Symbol, experiment: int, unknowns: np.ndarray) -> np.ndarray | None:
         """(seeds,): what the model says, for unknowns (seeds, unknowns). None if it says nothing that can be used yet."""

@@ -26,7 +26,7 @@ class Program:
         self.symbols = [node for node in nodes if isinstance(node, Symbol)]
         numbers = [node for node in nodes if isinstance(node, Number)]
         calls = [node for node in nodes if isinstance(node, Call)]
-        slots: dict[Expression, int] = {node: slot for slot, node in enumerate([*self.symbols, *numbers, *calls])}
+        slots = _numbered(*self.symbols, *numbers, *calls)
         self._numbers = [torch.tensor(number.value, dtype=torch.float64, device=device) for number in numbers]
         self._steps = [(_tensor_function(node, device), [slots[a] for a in node.arguments]) for node in calls]
         self._outputs = [slots[output] for output in outputs]
@@ -58,7 +58,7 @@ def on_floats(outputs: Sequence[Expression], inputs: Sequence[Symbol]) -> Callab
     nodes = list(walk(*outputs))
     numbers = [node for node in nodes if isinstance(node, Number)]
     calls = [node for node in nodes if isinstance(node, Call)]
-    place: dict[Expression, int] = {node: slot for slot, node in enumerate([*inputs, *numbers, *calls])}
+    place = _numbered(*inputs, *numbers, *calls)
     steps = [(scalar_function(node.function), [place[a] for a in node.arguments]) for node in calls]
     constants, wanted = [number.value for number in numbers], [place[output] for output in outputs]
 
@@ -76,6 +76,10 @@ def on_floats(outputs: Sequence[Expression], inputs: Sequence[Symbol]) -> Callab
         return [slots[slot] for slot in wanted]
 
     return run
+
+
+def _numbered(*nodes: Expression) -> dict[Expression, int]:
+    return {node: slot for slot, node in enumerate(nodes)}
 
 
 def _tensor_function(node: Call, device: torch.device) -> Callable[..., Tensor]:

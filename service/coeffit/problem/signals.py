@@ -9,15 +9,15 @@ from coeffit_client.model.tree import Symbol
 def corners(signal: Signal) -> np.ndarray:
     """The times at which a held input jumps, or a linear one bends."""
     if signal.between == "hold":
-        return signal.times[1:][np.diff(signal.values) != 0]
+        return np.asarray(signal.times[1:][np.diff(signal.values) != 0])
     slopes = np.pad(np.diff(signal.values) / np.diff(signal.times), 1)
     return signal.times[np.abs(np.diff(slopes)) > 1e-9 * np.abs(slopes[1:])]
 
 
 def signal_at(signal: Signal, times: np.ndarray) -> np.ndarray:
     if signal.between == "linear":
-        return np.interp(times, signal.times, signal.values)
-    return signal.values[(np.searchsorted(signal.times, times, side="right") - 1).clip(min=0)]
+        return np.asarray(np.interp(times, signal.times, signal.values))
+    return np.asarray(signal.values[(np.searchsorted(signal.times, times, side="right") - 1).clip(min=0)])
 
 
 def known_at(experiment: Experiment, time: Symbol, times: np.ndarray) -> dict[Symbol, np.ndarray]:

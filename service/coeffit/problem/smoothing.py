@@ -28,7 +28,7 @@ class Sketch:
         values = self.values
         for _ in range(order):
             values = _slope(values, self.times, self.spacing)
-        return np.interp(times, self.times, values)
+        return np.asarray(np.interp(times, self.times, values))
 
 
 def sketch(times: np.ndarray, values: np.ndarray) -> Sketch:
@@ -46,15 +46,20 @@ def sketch(times: np.ndarray, values: np.ndarray) -> Sketch:
 
 
 def _local_mean(intervals: np.ndarray) -> np.ndarray:
-    """Over up to seven neighbours, and always as many on each side."""
-    index, total = np.arange(len(intervals)), np.concatenate([[0], np.cumsum(intervals)])
-    reach = np.minimum(3, np.minimum(index, index[::-1]).clip(min=1))
-    low, high = (index - reach).clip(min=0), (index + reach + 1).clip(max=len(intervals))
-    return (total[high] - total[low]) / (high - low)
+    """A plain mean of a few evens out chance clusters. A geometric mean of those then keeps a steady growth."""
+    return np.exp(_moving_mean(np.log(_moving_mean(intervals, 3).clip(min=intervals.min())), 12))
+
+
+def _moving_mean(values: np.ndarray, most_reach: int) -> np.ndarray:
+    """Always over as many on each side, but at the very ends."""
+    index, total = np.arange(len(values)), np.concatenate([[0], np.cumsum(values)])
+    reach = np.minimum(index, index[::-1]).clip(1, most_reach)
+    low, high = (index - reach).clip(min=0), (index + reach + 1).clip(max=len(values))
+    return np.asarray((total[high] - total[low]) / (high - low))
 
 
 def _ticks(times: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    return (np.diff(times) / spacing).clip(min=0.05)
+    return np.asarray((np.diff(times) / spacing).clip(min=0.05))
 
 
 def _slope(values: np.ndarray, times: np.ndarray, spacing: np.ndarray) -> np.ndarray:

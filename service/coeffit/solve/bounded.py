@@ -41,5 +41,7 @@ class BoundedStep:
         self._orthogonal, self._is_held = orthogonal[:, : matrix.shape[1]], is_held
 
     def _solve(self, rows: Tensor) -> Tensor:
-        solved = torch.linalg.solve_triangular(self._triangle, self._orthogonal.mT @ rows[..., None], upper=True)
+        solved: Tensor = torch.linalg.solve_triangular(
+            self._triangle, self._orthogonal.mT @ rows[..., None], upper=True
+        )
         return (-solved[..., 0]).where(~self._is_held, 0)

@@ -20,8 +20,8 @@ NOISE_WEIGHT = 10.0
 # From this weight on, discretisation error is held to the fine share of the noise, and a member may settle.
 FINE_WEIGHT = 100.0
 COARSE_TOLERANCE, FINE_TOLERANCE = 1.0, 0.05
-# λ·(signal-to-noise)² beyond which rounding in the physics rows would show in the loss.
-MOST_STIFFNESS = 1e19
+# With the noise at its floor, rounding in the physics rows would show in the loss beyond this λ.
+ROUNDING_WEIGHT = 1e4
 # The physics penalty is, to first order, what the deviance has yet to rise as λ grows without limit. Under SETTLED the
 # estimates are within a fraction of a standard error of that limit, and λ can leap; under NEAR it can stride.
 NEAR_PENALTY, SETTLED_PENALTY, LEAP = 3.0, 0.1, 1e6
@@ -126,7 +126,7 @@ def _run_stage(
 ) -> tuple[Tensor, Tensor]:
     """Minimise, re-estimate, adapt, and choose the next λ. Returns who is beyond saving, and who is at a minimum."""
     network, schedule, weight = population.network, population.network.schedule, population.physics_weight
-    most = (MOST_STIFFNESS / population.likelihood.signal_to_noise**2).clamp(max=schedule.last_weight)
+    most = (ROUNDING_WEIGHT * population.likelihood.headroom**2).clamp(FINE_WEIGHT, schedule.last_weight)
     last = most if last_weight is None else most.clamp(max=last_weight)
     is_last = weight >= 0.5 * last
     record.is_fine = is_fine = is_last | (weight >= FINE_WEIGHT)

@@ -12,8 +12,8 @@ from torch import Tensor
 from coeffit.problem.batched import Batched, stacked
 from coeffit.problem.problem import Problem
 
-# No noise level is taken as less than this share of its readings' range: below it, rounding is all there is to fit.
-NOISE_FLOOR = 1e-7
+# No noise level is taken as less than these shares of its readings' range and size: below that, there is only rounding.
+NOISE_FLOOR, SIZE_FLOOR = 1e-7, 1e-10
 # A logarithm or a count's likelihood is continued smoothly below this share of the reading, so that a prediction that
 # strays below zero on the way is drawn back, and not merely refused.
 POSITIVE_FLOOR = 1e-4
@@ -38,6 +38,8 @@ class Likelihood(Batched):
     """1 for counts."""
     spread: Tensor
     """The range of the reading's column, on the scale of `sd`."""
+    floor: Tensor
+    """The least that its noise level can be."""
     level: Tensor
     """Which estimated noise level applies, from 1; 0 where there is none."""
     is_log: Tensor
@@ -55,9 +57,9 @@ class Likelihood(Batched):
         names = list(dict.fromkeys([None, *(o.noise.level for o in problems[0].observations)]))
         described = [_describe(problem, names) for problem in problems]
         columns = {
-            name: stacked([each[name] for each in described], 1 if name in ("values", "sd", "spread") else 0, device)[
-                fits
-            ]
+            name: stacked(
+                [each[name] for each in described], 1 if name in ("values", "sd", "spread", "floor") else 0, device
+            )[fits]
             for name in described[0]
         }
         first = noise.gather(1, columns.pop("observation"))
@@ -76,9 +78,14 @@ class Likelihood(Batched):
         return ratio.clamp(min=1.0)
 
     @property
+    def headroom(self) -> Tensor:
+        """(members,): the least ratio of a noise level to its floor, which says how far the readings are from rounding."""
+        return (self.sd / self.floor).where(self.present, math.inf).amin(1)
+
+    @property
     def is_exact(self) -> Tensor:
         """(members, readings): whether the estimated noise is down to rounding."""
-        return (self.level > 0) & (self.sd <= 1.5 * NOISE_FLOOR * self.spread)
+        return (self.level > 0) & (self.sd <= 1.5 * self.floor)
 
     def errors(self, predictions: Tensor) -> tuple[Tensor, Tensor]:
         """Prediction minus reading, of logarithms for lognormal noise, and its slope."""
@@ -157,23 +164,26 @@ class Likelihood(Batched):
         """Each level takes the mean of `variances` over its readings."""
         totals = variances.new_zeros(len(variances), self.levels)
         floored = (
-            totals.scatter_add(1, self.level, part) for part in (variances, self.spread**2, self.present.double())
+            totals.scatter_add(1, self.level, part) for part in (variances, self.floor**2, self.present.double())
         )
-        variance, spread, count = floored
-        sd = (variance.nan_to_num(math.inf).clamp(NOISE_FLOOR**2 * spread, 1e12 * spread) / count).sqrt()
+        variance, floor, count = floored
+        sd = (variance.nan_to_num(math.inf).clamp(floor, 1e26 * floor) / count).sqrt()
         return replace(self, sd=sd.gather(1, self.level).where(self.level > 0, self.sd))
 
 
 def _describe(problem: Problem, levels: list[str | None]) -> dict[str, np.ndarray]:
     readings, noises = problem.readings, [observation.noise for observation in problem.observations]
-    spreads = []
+    spreads, floors = [], []
     for index, noise in enumerate(noises):
         values = readings.values[readings.observation == index]
         largest = np.abs(values).max(initial=0.0) or 1.0
-        spread = max(np.ptp(values), 1e-3 * largest) if values.size else 1.0
-        spreads.append(spread / {"lognormal": largest, "poisson": math.sqrt(largest)}.get(noise.kind, 1.0))
+        spread = np.ptp(values) if values.size and np.ptp(values) else 1e-3 * largest
+        unit = {"lognormal": largest, "poisson": math.sqrt(largest)}.get(noise.kind, 1.0)
+        spreads.append(spread / unit)
+        floors.append(max(NOISE_FLOOR * spread, SIZE_FLOOR * largest) / unit)
     by_observation = {
         "spread": spreads,
+        "floor": floors,
         "level": [levels.index(noise.level) for noise in noises],
         "is_log": [noise.kind == "lognormal" for noise in noises],
         "is_count": [noise.kind == "poisson" for noise in noises],

@@ -74,7 +74,9 @@ class Basis(Batched):
     def _in_nodal_basis(self, positions: Tensor, is_slope: bool) -> Tensor:
         at_nodes = self._features(torch.as_tensor(NODE_POSITIONS, device=positions.device)[None], is_slope=False)
         # Solving, and not multiplying by an inverse, keeps straight lines exact though the features are near-dependent.
-        solved = torch.linalg.solve_ex(at_nodes, self._features(positions.flatten(1), is_slope), left=False).result
+        solved: Tensor = torch.linalg.solve_ex(
+            at_nodes, self._features(positions.flatten(1), is_slope), left=False
+        ).result
         return solved.reshape(len(at_nodes), *positions.shape[1:], NODES)
 
     def _features(self, positions: Tensor, is_slope: bool) -> Tensor:

@@ -29,7 +29,10 @@ class _Level:
 
     def solve(self, rows: Tensor | None, kept: Tensor) -> Tensor:
         known = self._coupling @ kept
-        return -torch.linalg.solve_triangular(self._triangle, known if rows is None else known + rows, upper=True)
+        solved: Tensor = torch.linalg.solve_triangular(
+            self._triangle, known if rows is None else known + rows, upper=True
+        )
+        return -solved
 
 
 class Chain:

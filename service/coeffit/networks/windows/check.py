@@ -80,7 +80,7 @@ class _Replay:
             readings = np.square((self._observe(one) - self._observe(other)) / self._noise).sum() / max(
                 len(self._rows), 1
             )
-            states = (np.abs(one - other) / self._scale).max()
+            states = (np.abs(one - other) / np.maximum(self._scale, np.ptp(self.fitted, axis=0))).max()
             return float(np.nan_to_num(np.max([np.sqrt(readings) / READING_LIMIT, states / STATE_LIMIT]), nan=np.inf))
 
     def integrate(self, nudge: float = 0.0, restarts: np.ndarray | None = None) -> np.ndarray:
@@ -144,7 +144,7 @@ class _Replay:
 
     def _observe(self, states: np.ndarray) -> np.ndarray:
         observed = self._evaluate(self._dynamics.observed, self.times[self._rows], states[self._rows])
-        return observed[np.arange(len(self._rows)), self._columns]
+        return np.asarray(observed[np.arange(len(self._rows)), self._columns])
 
     def _evaluate(
         self, terms: Terms, times: np.ndarray, states: np.ndarray, amounts: list[float] | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -98,9 +98,10 @@ class Forcing(Batched):
         )
 
     def experiment(self, index: int) -> Self:
-        return replace(
-            self, **{n: v[:, index, None].contiguous() for n, v in vars(self).items() if isinstance(v, Tensor)}
-        )
+        own: dict[str, Any] = {
+            n: v[:, index, None].contiguous() for n, v in vars(self).items() if isinstance(v, Tensor)
+        }
+        return replace(self, **own)
 
     def at(self, times: Tensor) -> dict[Symbol, Tensor]:
         """Everything known at times (members, experiments, windows, points)."""

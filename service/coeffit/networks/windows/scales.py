@@ -102,6 +102,8 @@ class Scales(Batched):
         least_share = self.least_share[:, None, None, None]
         typical = (largest * nodes.abs().mean(3)).sqrt()
         local = torch.minimum(growing, torch.maximum(typical, least_share * whole))
+        # Away from the readings, as before the first of them, a state can be far larger than they show.
+        local = torch.maximum(local, (nodes.amax(3) - nodes.amin(3)) / 2)
         return replace(self, overall=overall, floor=floor, local=local.where(local.isfinite(), whole))
 
     def with_stiffness(self, lengths: Tensor, own_slopes: Tensor) -> Self:

@@ -1,10 +1,11 @@
 """The first windows, curves and unknowns of every seed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from coeffit.networks.network import Start
 from coeffit.networks.windows.basis import NODE_POSITIONS, Basis
@@ -56,7 +57,7 @@ def start(
         index = np.arange(windows + extra)
         return problems[0].tensor([[row.take(index, mode="clip") for row in fit] for fit in rows])[fits]
 
-    def by_problem(values: list[np.ndarray] | list[float]) -> torch.Tensor:
+    def by_problem(values: ArrayLike) -> torch.Tensor:
         return problems[0].tensor(values)[fits]
 
     def by_member(values: list[np.ndarray]) -> torch.Tensor:
@@ -104,12 +105,12 @@ def _draw(outline: Outline, dynamics: Dynamics, generators: Sequence[np.random.G
     if is_bold and guessed:
         beliefs.append(({}, outline.sizes({})))
     held = [beliefs[seed % len(beliefs)] for seed in range(len(generators))]
-    # The first seed takes the guesses as they are, and the others try the data's own rhythms for any frequency.
-    exact = [
-        guessed if not (seed or is_bold) else outline.tunings(seed - 1 + is_bold * len(held))
-        for seed in range(len(held))
+    exact = [outline.tunings(seed + is_bold * len(held)) for seed in range(len(held))]
+    if not is_bold:
+        exact[0].update(guessed)
+    draws = [
+        draw_unknowns(problem, *belief, random, at) for belief, random, at in zip(held, generators, exact, strict=True)
     ]
-    draws = [draw_unknowns(problem, *belief, *rest) for belief, *rest in zip(held, generators, exact, strict=True)]
     unknowns, unknown_scale = np.array(draws).swapaxes(0, 1)
     is_measured = np.array([symbol in outline.samples and not symbol.by for symbol in dynamics.states])
     scale = np.array([[_state_scale(outline, symbol, sizes) for symbol in dynamics.states] for _, sizes in held])
@@ -136,12 +137,16 @@ def _draw(outline: Outline, dynamics: Dynamics, generators: Sequence[np.random.G
     return _Seeds(edges_by_run, first_lengths, density, all_nodes, unknowns, unknown_scale, scale, is_measured)
 
 
-def _state_scale(outline: Outline, symbol: Symbol, sizes: dict[str, float]) -> float:
+def _state_scale(outline: Outline, symbol: Symbol, sizes: Mapping[str, float]) -> float:
     if symbol not in outline.samples:
         return sizes[symbol.name] * outline.rate ** len(symbol.by)
     values = outline.samples[symbol]
     below = _state_scale(outline, Symbol(symbol.name, symbol.by[1:]), sizes) * outline.rate if symbol.by else 0.0
-    return float(max(np.ptp(values), 1e-3 * np.abs(values).max(), 0.1 * below)) or 1.0
+    return (
+        float(max(np.ptp(values) * (np.ptp(values) > 1e-12 * np.abs(values).max()), 0.1 * below))
+        or 1e-3 * float(np.abs(values).max())
+        or 1.0
+    )
 
 
 def _lay_out(outline: Outline, dynamics: Dynamics, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

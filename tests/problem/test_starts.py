@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import torch
+
+from coeffit.problem.condense import condensed
+from coeffit.problem.outline import Outline
+from coeffit.problem.problem import pose
+from coeffit.problem.smoothing import sketch
+from coeffit_client.dataset.bind import bind
+from coeffit_client.prepare import fit_request
+from truth import DECAY, noisy
+
+
+def dataset(model, data):
+    request = fit_request(model, data)
+    return bind(request.model, request.tables)
+
+
+@pytest.mark.parametrize("times", [np.linspace(0, 6, 200), np.sort(np.random.default_rng(0).uniform(0, 6, 200))])
+def test_a_sketch_finds_the_curve_its_slope_and_the_noise(times):
+    found = sketch(times, noisy(np.sin(times), 0.05))
+    assert found.noise == pytest.approx(0.05, rel=0.15)
+    assert np.std(found.at(times) - np.sin(times)) < 0.02
+    assert np.std(found.at(times, 1) - np.cos(times)) < 0.15
+
+
+def test_a_sparsely_read_oscillation_is_not_taken_for_noise():
+    times = np.arange(60) * 2 * np.pi / 2.6
+    found, between = sketch(times, noisy(np.sin(times), 0.05)), np.linspace(0, times[-1], 999)
+    assert found.period == pytest.approx(2 * np.pi, rel=0.01)
+    assert np.std(found.at(between) - np.sin(between)) < 0.08
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_balanced_sizes_follow_the_units(seed):
+    time_unit, unit = 10 ** np.random.default_rng(seed).uniform(-9, 9, 2)
+    t = np.linspace(0, 5, 40)
+    plain, scaled = (
+        Outline(pose(dataset("michaelis-menten", {"t": a * t, "S": b / (1 + t)}), torch.device("cpu"))).sizes({})
+        for a, b in ((1, 1), (time_unit, unit))
+    )
+    assert scaled["Km"] == pytest.approx(plain["Km"] * unit, rel=1e-6)
+    assert scaled["Vmax"] == pytest.approx(plain["Vmax"] * unit / time_unit, rel=1e-6)
+
+
+def test_condensing_keeps_what_least_squares_needs():
+    t = np.linspace(0, 60, 40_000)
+    seen = noisy(np.sin(t), 0.1)
+    (few,) = condensed(dataset(DECAY, {"t": t, "y": seen})).experiments[0].series
+    full, brief = (np.sin(at) @ y / (np.sin(at) @ np.sin(at)) for at, y in ((t, seen), (few.points["t"], few.values)))
+    assert len(few.values) < 1500
+    assert brief == pytest.approx(full, abs=0.05 * 0.1 / np.sqrt(len(t) / 2))
+
+
+def test_a_fast_oscillation_is_not_condensed_away():
+    t = np.arange(20_000.0)
+    assert condensed(dataset(DECAY, {"t": t, "y": noisy(np.sin(t), 0.1)})) is None
