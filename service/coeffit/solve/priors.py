@@ -16,7 +16,8 @@ from coeffit_client.model.tree import symbols
 # A field's level and tilt have no curvature. They are held, very loosely, to this many of its typical sizes.
 FIELD_REACH = 100.0
 # A field starts stiff, with a mean squared curvature of about 1/FIRST_SMOOTHNESS, until the data have their say.
-FIRST_SMOOTHNESS = 1.0
+# A field of a PDE's state starts stiffer still, since every wiggle in it makes the equations more nonlinear.
+FIRST_SMOOTHNESS, FIRST_STATE_SMOOTHNESS = 1.0, 1e3
 LOG_SMOOTHNESS = np.linspace(math.log(1e-7), math.log(1e3), 36)
 # In deviance: one standard error of the smoothness.
 ABOUT_AS_LIKELY = 1.0
@@ -43,20 +44,23 @@ class Priors(Batched):
     @classmethod
     def of(cls, problem: Problem, start: Tensor, scale: Tensor) -> Self:
         unknowns = problem.unknowns
-        centre, stiffness, is_log, curvature = np.zeros((4, len(unknowns)))
+        centre, stiffness, is_log, curvature, smoothness = np.zeros((5, len(unknowns)))
         for index, prior in unknowns.priors.items():
             middle, sd = prior.normal or prior.lognormal or (0.0, math.inf)
             is_log[index] = prior.lognormal is not None
             centre[index], stiffness[index] = math.log(middle) if is_log[index] else middle, 1 / sd
+        smoothness += FIRST_SMOOTHNESS
         for field in unknowns.fields.values():
             curvature[field.columns] = field.curvature
+            is_of_state = problem.system.model.space and problem.system.orders.keys() & field.domain
+            smoothness[field.columns] = FIRST_STATE_SMOOTHNESS if is_of_state else FIRST_SMOOTHNESS
         is_weight = torch.arange(len(unknowns), device=problem.device) >= unknowns.scalar_count
         return cls(
             centre=start.where(is_weight, problem.tensor(centre)),
             base_stiffness=(1 / (FIELD_REACH * scale)).where(is_weight, problem.tensor(stiffness)),
             is_log=(problem.tensor(is_log) > 0).expand_as(start),
             curvature=problem.tensor(curvature) / scale**2,
-            smoothness=torch.full_like(start, FIRST_SMOOTHNESS),
+            smoothness=problem.tensor(smoothness).expand_as(start),
             fields=tuple(field.columns for field in unknowns.fields.values()),
             is_constrained=any(
                 problem.system.orders.keys().isdisjoint(s.name for s in symbols(c.equation.left, c.equation.right))

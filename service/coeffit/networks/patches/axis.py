@@ -119,6 +119,12 @@ class Axis:
     def interval(self, points: np.ndarray) -> np.ndarray:
         return (np.searchsorted(self.edges, points) - 1).clip(0, len(self) - 1)
 
+    def fineness(self, points: np.ndarray) -> np.ndarray:
+        """The width of each point's interval as a share of the usual width, or 1 if that is less."""
+        return np.asarray(
+            np.minimum(self.widths[self.interval(points)] * self.widths.sum() / np.square(self.widths).sum(), 1)
+        )
+
     def basis(self, order: int, points: np.ndarray, derivative: int = 0) -> np.ndarray:
         """(points, features), to multiply the weights of each point's interval. Past the end they stay level."""
         interval = self.interval(points)

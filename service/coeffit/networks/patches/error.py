@@ -64,7 +64,7 @@ def estimate_errors(
         fine_eliminated, fine_step, fine_predictions = _solve(fine, coarse.value.data, demand)
         change, gap = start + fine_step - settled, (fine_predictions - predictions) / demand.noise
         by_gap = (gap / (gap.shape[1] * leeway**2) + gap @ shifts @ shifts.T / SHIFT_PER_ERROR**2) / demand.share**2
-        by_change = finer.metric * change / (leeway * demand.overall) ** 2
+        by_change = finer.mass * change / (leeway * demand.overall) ** 2
         size = float(((gap * by_gap).sum() + (change * by_change).sum()).nan_to_num(torch.inf))
 
         pull = finer.join(Rows(by_gap / demand.noise, *map(torch.zeros_like, fine.value[1:])))

@@ -21,6 +21,8 @@ from coeffit_client.model.tree import Symbol
 Mesh = tuple[Axis, Axis]
 """Time and space. A steady problem's time axis has one interval and one node."""
 EXTRA_NODES = 2
+# With 2, residuals toward a quenched corner would stay level. With 3 they fade, and a nonlinear corner converges.
+CARE_POWER = 3
 # In a forward solve each interval of time counts this share of the one before, but the last no less than FAINTEST.
 FADE, FAINTEST = 0.05, 1e-80
 # Each diagonal entry of the Gram matrix is raised by this share, so that rounding cannot leave it without a factor.
@@ -44,7 +46,9 @@ class PatchLayout(Layout):
             for in_time, in_space in self.orders.values()
         ]
         self._counts = [len(mass) for mass in masses]
-        self.metric = statement.problem.tensor(np.concatenate(masses))
+        self.mass = statement.problem.tensor(np.concatenate(masses))
+        """(weights,): the mean square, over the box, of the function that each multiplies."""
+        self.metric = torch.full_like(self.mass, 1 / len(self.mass))
 
     @cached_property
     def cells(self) -> np.ndarray:
@@ -108,7 +112,10 @@ class PatchLayout(Layout):
             parts.append(
                 Points.product(index, {name: axes[name] for name in self.statement.problem.dataset.coordinates})
             )
-            shares.append(np.outer(along[0][1], along[1][1]).ravel() / len(self.meshes))
+            # Where patches are small both ways the solution is all but singular, and its residuals would swamp the rest.
+            fineness = [axis.fineness(points) for axis, (points, _) in zip(mesh, along, strict=True)]
+            care = np.maximum.outer(fineness[0], fineness[1] ** 2) if rule.role != "prior" else 1.0
+            shares.append((np.outer(along[0][1], along[1][1]) * care**CARE_POWER).ravel() / len(self.meshes))
         return Points.joined(parts), np.concatenate(shares)
 
     @cached_property

@@ -119,7 +119,7 @@ class PatchNetwork(CollocatedNetwork[PatchLayout]):
             return False
         layout, weights, cleared_noise = self._cleared
         is_alike = layout is self.layout and noise > 0.9 * cleared_noise
-        return is_alike and float((self.weights - weights).square()[0] @ layout.metric) < noise**2
+        return is_alike and float((self.weights - weights).square()[0] @ layout.mass) < noise**2
 
     def _following(self, leader: Tensor) -> PatchLayout:
         """With switches one step sharper, and patches cut to follow the functions in which parameters take part."""
