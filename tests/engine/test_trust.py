@@ -202,3 +202,11 @@ def test_a_column_that_can_be_fitted_exactly_has_no_noise_level():
     result = coeffit.fit("consecutive-reactions", data, seeds=3)
     assert result.verdict == "failed"
     assert "column B has so few readings" in message(result, "not_converged")
+
+
+def test_a_model_with_nothing_to_fit_is_still_judged():
+    model = {"states": ["y"], "equations": ["y' = -0.2*y"], "initial": {"y": 1}}
+    seen = noisy(np.exp(-0.4 * T), 0.005)
+    result = coeffit.fit(model, {"t": T, "y": seen})
+    assert codes(result) == {"model_misfit", "correlated_residuals"}
+    assert result.rss == pytest.approx(np.sum((seen - np.exp(-0.2 * T)) ** 2), rel=1e-4)

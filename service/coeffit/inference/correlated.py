@@ -45,6 +45,9 @@ class Widening:
 def widen(residuals: Residuals, curvature: Curvature) -> Widening:
     influence, rank = curvature.influence, curvature.influence.shape[1]
     is_serial = residuals.is_serial(influence)
+    if not rank:
+        # There is nothing to widen, and SciPy's banded solver corrupts memory when it is given no columns.
+        return Widening(np.eye(0), 1.0, curvature.freedom, is_serial)
     order, columns = residuals.order, residuals.problem.readings.observation
     scores = residuals.scores / np.sqrt(curvature.correction)
     innovations, pulls = scores.copy(), influence.copy()
@@ -63,7 +66,7 @@ def widen(residuals: Residuals, curvature: Curvature) -> Widening:
     # Priors are not widened, and no direction is narrowed.
     values, vectors = np.linalg.eigh(np.eye(rank) + sandwich - influence.T @ influence)
     values = values.clip(min=1)
-    inflation = float(values.mean()) if rank else 1.0
+    inflation = float(values.mean())
     # The widening is itself an estimate: for AR(1) noise its variance is that of n/(2·inflation) degrees of freedom.
     freedom = min(curvature.freedom, max(len(order) / (2 * inflation), 4)) if is_serial else curvature.freedom
     return Widening(vectors * np.sqrt(values), math.sqrt(inflation), freedom, is_serial)
@@ -149,7 +152,7 @@ def _with_shared_noise(residuals: Residuals, innovations: np.ndarray, pulls: np.
     correlation = np.where(is_pair, noise.T @ noise / np.sqrt(np.where(is_pair, squares * squares.T, 1)), 0)
     if not is_pair.any() or chdtrc(is_pair.sum() / 2, np.sum(together * correlation**2) / 2) > SHARED_LEVEL:
         return np.asarray(alone)
-    merged = np.stack([table(pull) for pull in pulls.T], -1) if pulls.size else np.zeros((*shape, 0))
+    merged = np.stack([table(pull) for pull in pulls.T], -1)
     return np.asarray(alone + np.tensordot(merged, correlation @ merged, ((0, 1), (0, 1))))
 
 
