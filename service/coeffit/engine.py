@@ -18,7 +18,7 @@ from coeffit.inference.verdict import conclude
 from coeffit.problem.condense import condensed
 from coeffit.problem.givens import gather_givens
 from coeffit.problem.problem import pose, thinned
-from coeffit.solve.watch import GaveUpError, Watch
+from coeffit.problem.watch import GaveUpError, Watch
 from coeffit_client.dataset.bind import bind, bind_points
 from coeffit_client.dataset.dataset import Dataset
 from coeffit_client.errors import InputError

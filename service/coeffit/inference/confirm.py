@@ -9,9 +9,10 @@ from coeffit.inference.outcome import Outcome
 from coeffit.inference.seeds import gather
 from coeffit.networks.windows.network import Windows
 from coeffit.problem.problem import Problem
-from coeffit.solve.continuation import FINE_WEIGHT, Finished, walk
+from coeffit.problem.watch import Watch
+from coeffit.solve.continuation import walk
 from coeffit.solve.likelihood import Likelihood
-from coeffit.solve.watch import Watch
+from coeffit.solve.record import FINE_WEIGHT, Finished
 
 # An answer that the independent check contradicts is solved again, with the tolerance this much tighter each time.
 TIGHTENINGS = (0.03, 1e-3)

@@ -7,9 +7,9 @@ from coeffit.inference.bands import Directions, Drawer
 from coeffit.inference.curvature import LEAST_DAMPING
 from coeffit.problem.givens import Givens
 from coeffit.problem.problem import Problem
+from coeffit.problem.watch import GaveUpError
 from coeffit.solve.forward import PRECISION
 from coeffit.solve.population import Population
-from coeffit.solve.watch import GaveUpError
 from coeffit_client.dataset.dataset import Dataset
 from coeffit_client.errors import InputError
 from coeffit_client.model.system import Observation

@@ -12,10 +12,10 @@ import torch
 
 from coeffit.inference.curvature import Curvature
 from coeffit.networks.network import Stage
-from coeffit.solve.continuation import FINE_TOLERANCE, Finished
+from coeffit.problem.watch import Watch
 from coeffit.solve.levenberg import Goal, carry, minimise
 from coeffit.solve.population import Population
-from coeffit.solve.watch import Watch
+from coeffit.solve.record import FINE_TOLERANCE, Finished
 
 ROUNDS, STEPS = 40, 10
 # In the chart's coordinates: the longest stride, and how far without a limit counts as infinity (a factor of 400).

@@ -12,10 +12,11 @@ from coeffit.inference.seeds import agrees, gather, is_alias
 from coeffit.networks.network import Start
 from coeffit.problem.outline import Outline
 from coeffit.problem.problem import Problem
-from coeffit.solve.continuation import NOISE_WEIGHT, walk, warm_up
+from coeffit.problem.watch import Watch
+from coeffit.solve.continuation import walk, warm_up
 from coeffit.solve.levenberg import Goal, minimise
 from coeffit.solve.population import Population
-from coeffit.solve.watch import Watch
+from coeffit.solve.record import NOISE_WEIGHT
 from coeffit_client.model.tree import Symbol
 from coeffit_client.requests import FitOptions
 

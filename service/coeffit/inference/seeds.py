@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from coeffit.problem.problem import Problem
-from coeffit.solve.continuation import NEAR_PENALTY, Finished
+from coeffit.solve.exact import NEAR_PENALTY
+from coeffit.solve.record import Finished
 
 # Optima whose log-likelihoods differ by less than this fit equally well: neither is excluded at about 95%.
 EQUALLY_GOOD = 2.5

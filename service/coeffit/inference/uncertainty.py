@@ -11,8 +11,8 @@ from coeffit.inference.curvature import Curvature, measure_curvature, quantile
 from coeffit.inference.profiles import Side, profile
 from coeffit.inference.residuals import Residuals
 from coeffit.problem.problem import Problem
-from coeffit.solve.continuation import Finished
-from coeffit.solve.watch import Watch
+from coeffit.problem.watch import Watch
+from coeffit.solve.record import Finished
 
 # An interval wider than this in the chart's coordinates, about ±15%, may be lopsided, so it comes from the profile.
 CURVED = 0.15

@@ -16,7 +16,7 @@ from coeffit.inference.residuals import Residuals
 from coeffit.inference.search import AGREEING
 from coeffit.inference.uncertainty import Uncertainty, assess
 from coeffit.problem.problem import Problem
-from coeffit.solve.watch import Watch
+from coeffit.problem.watch import Watch
 from coeffit_client import result
 from coeffit_client.requests import FitOptions
 from coeffit_client.result import FitWarning, NoiseLevel, Provenance, Result, Trajectory

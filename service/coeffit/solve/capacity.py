@@ -11,8 +11,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from coeffit.networks.network import Rows
+from coeffit.networks.network import Rows, Stage
 from coeffit.solve.population import Population
+from coeffit.solve.record import Record, StageEnd
 
 # The network is still learning while a stage cuts the penalty to this share.
 LEARNING = 0.6
@@ -38,19 +39,32 @@ class Advice(NamedTuple):
         return self.rise < 1
 
 
-def advise(
-    population: Population, score: Tensor, unit: Tensor, penalty: Tensor, before: Tensor, is_last: Tensor
-) -> Advice:
-    """`before` is the last stage's penalty over `unit`, the deviance per reading, or infinite if it does not compare."""
-    best, penalty = score.nan_to_num(-torch.inf).argmax()[None], penalty / unit
+def steer_inexact(population: Population, record: Record, end: StageEnd) -> tuple[Tensor, Tensor]:
+    """Adapt the network and update the record. Returns the factor for λ, and which members need go no further."""
+    network, weight = population.network, population.physics_weight
+    advice = _advise(population, end, record.penalty.where(~record.is_fresh, torch.inf))
+    is_coarse = network.adapt(Stage(weight, end.tolerance, advice.lacks_capacity))
+    # After λ has stepped back, the stage that follows is the last.
+    is_spent = ~is_coarse & advice.lacks_capacity
+    record.is_converged = advice.keeps_up & (record.is_settled | advice.is_done)
+    record.is_settled, record.drift = record.is_converged | is_spent, network.unknowns - end.unknowns_before
+    population.anchor = population.chart.coordinates(network.unknowns)
+    rise = torch.full_like(weight, advice.rise).where(~is_coarse, 1.0)
+    record.is_fresh = is_coarse | (rise != 1)
+    return rise, record.is_converged.any().expand_as(is_coarse)
+
+
+def _advise(population: Population, end: StageEnd, before: Tensor) -> Advice:
+    """`before` is the last stage's penalty, or infinite if it does not compare."""
+    best, penalty = end.score.argmax()[None], end.penalty
     keeps_up = penalty <= LAGGING * penalty[best] + HIGH_FLOOR
     has_jumped = penalty[best] > HIGH_FLOOR and LEARNING * penalty[best] > before[best]
     if has_jumped or SMALL_PENALTY < penalty[best] < LEARNING * before[best]:
         return Advice(1.0, False, keeps_up)
-    floor = float(_floor(population.select(best)) / unit[best])
+    floor = float(_floor(population.select(best)) / end.unit[best])
     slack = float(penalty[best]) - floor
     is_loose = population.physics_weight[best] < LEAST_WEIGHT and floor < HIGH_FLOOR
-    if not is_last[best] and (is_loose or (slack > SMALL_SLACK and 10 * floor < max(3 * slack, SMALL_PENALTY))):
+    if not end.is_last[best] and (is_loose or (slack > SMALL_SLACK and 10 * floor < max(3 * slack, SMALL_PENALTY))):
         return Advice(10.0, False, keeps_up)
     return Advice(1 / 3, False, keeps_up) if floor > HIGH_FLOOR else Advice(1.0, True, keeps_up)
 

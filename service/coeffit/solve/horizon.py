@@ -10,10 +10,10 @@ import torch
 
 from coeffit.networks.collocation.network import CollocatedNetwork
 from coeffit.networks.network import Stage
+from coeffit.problem.watch import GaveUpError, Watch
 from coeffit.solve.forward import without_data
 from coeffit.solve.levenberg import Goal, minimise
 from coeffit.solve.population import Population
-from coeffit.solve.watch import GaveUpError, Watch
 
 # By whether the network is exact. Attempts and stages of one that is not are far dearer.
 MOST_ATTEMPTS, MOST_STAGES = {True: 120, False: 10}, {True: 10, False: 14}

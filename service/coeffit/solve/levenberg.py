@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 from coeffit.networks.network import Rows
+from coeffit.problem.watch import Watch
 from coeffit.solve.bounded import BoundedStep
 from coeffit.solve.population import Population
-from coeffit.solve.watch import Watch
 
 GOOD_GAIN = 0.75
 CORRECTIONS = 5

@@ -157,4 +157,5 @@ class DenseFactor:
         return self.solve_upper(torch.linalg.solve_triangular(self.lower, right, upper=False))
 
     def solve_upper(self, right: Tensor) -> Tensor:
-        return torch.as_tensor(torch.linalg.solve_triangular(self.lower.mT, right, upper=True))
+        solved: Tensor = torch.linalg.solve_triangular(self.lower.mT, right, upper=True)
+        return solved

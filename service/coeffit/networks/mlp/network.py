@@ -18,7 +18,7 @@ from coeffit.networks.mlp.trial import corner_distance, network_inputs, with_exa
 from coeffit.networks.network import Audit, Schedule, Stage
 from coeffit.networks.windows.march import march
 from coeffit.problem.problem import Problem
-from coeffit.solve.watch import GaveUpError, Watch
+from coeffit.problem.watch import GaveUpError, Watch
 from coeffit_client.model.tree import Symbol
 
 # Units in each hidden layer, at first and after each widening. A step's cost grows as the sixth power.

@@ -16,7 +16,7 @@ from coeffit.networks.windows.network import Windows
 from coeffit.networks.windows.scales import Scales
 from coeffit.problem.problem import Problem
 from coeffit.problem.signals import corners
-from coeffit.solve.watch import GaveUpError, Watch
+from coeffit.problem.watch import GaveUpError, Watch
 
 # The error allowed in a window, as a share of each state's size there, or of LEAST_SIZE of the most it has been.
 TOLERANCE, LEAST_SIZE = 1e-8, 1e-4
