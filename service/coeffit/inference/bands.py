@@ -26,7 +26,7 @@ BLOCK = 200_000
 
 @dataclass(frozen=True)
 class Directions:
-    """Changes of weights and unknowns, a row each. The squares of their effects add up to half a band's width, squared."""
+    """Changes of weights and unknowns, a row each. Their effects add in quadrature to half a band's width."""
 
     weights: Tensor
     unknowns: Tensor
@@ -43,7 +43,7 @@ class Directions:
 
 
 class Drawer:
-    """Draws one member's curves, with a band if there are directions, and with the spread of those seeds that have one."""
+    """Draws one member's curves, with a band if there are directions, and with the seeds' spread."""
 
     def __init__(
         self, problem: Problem, network: Network, directions: Directions | None, seeds: Sequence[Seed]

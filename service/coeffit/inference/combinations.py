@@ -34,7 +34,7 @@ def _roughness(rows: np.ndarray) -> float:
 
 
 def _still_rows(directions: np.ndarray) -> np.ndarray:
-    """Rows that are orthogonal to the directions. Each has a 1 for one name, and the rest on as few others as can be."""
+    """Rows orthogonal to the directions. Each has a 1 for one name, and the rest on as few others as can be."""
     reduced = directions.T / np.abs(directions).max(0).clip(min=1e-300)[:, None]
     pivots: list[int] = []
     for _ in range(len(reduced)):

@@ -29,8 +29,8 @@ def confirm(outcome: Outcome, problem: Problem, relaxed_weight: float | None, wa
             _train_again(outcome, relaxed_weight, 1.0, watch)
     if column := _fitted_exactly(outcome):
         outcome.fault = (
-            f"The column {column} has so few readings that the model can pass through them all, so its noise level cannot "
-            "be estimated. Give its `sd`, or set `noise: {pooled: true}`."
+            f"The column {column} has so few readings that the model can pass through them all, so its noise level "
+            "cannot be estimated. Give its `sd`, or set `noise: {pooled: true}`."
         )
         return
     for tightening in (*TIGHTENINGS, None):

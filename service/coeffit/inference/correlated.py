@@ -24,7 +24,7 @@ LEAST_SPARE_READINGS = 6
 # A short record cannot tell a long memory from an endless one. This prior on its logarithm decides such ties, and
 # shortens the memory found in a long record by a few per cent at most.
 SHORT_MEMORY = 0.5
-# Correlation between sensors read at one time, and scatter beyond a stated noise level, are allowed for at these levels.
+# Correlation between sensors read at one time, and scatter beyond the stated noise, are allowed for at these levels.
 SHARED_LEVEL, EXCESS_LEVEL = 1e-3, 1e-2
 MOST_SENSORS = 200
 # Slow drifts that the noise model misses show in sums over this many stretches of the readings. Their variance is

@@ -70,8 +70,8 @@ def _multiple_optima(rivals: Sequence[Optimum]) -> Iterator[FitWarning]:
         ]
         yield FitWarning(
             code="multiple_optima",
-            message=f"{len(rivals)} distinct answers fit equally well: {'; '.join(answers)}. The first is reported, and "
-            "its error bars do not cover the others. Set bounds that leave only the one that you mean.",
+            message=f"{len(rivals)} distinct answers fit equally well: {'; '.join(answers)}. The first is reported, "
+            "and its error bars do not cover the others. Set bounds that leave only the one that you mean.",
         )
 
 
@@ -106,8 +106,9 @@ def _misfit(residuals: Residuals, leverage: np.ndarray) -> Iterator[FitWarning]:
     if found:
         yield FitWarning(
             code="model_misfit",
-            message=f"The residuals of {listed(found)}. The model does not describe these data, so the estimates may not "
-            "mean what their names say. Check the equations, constants, units and initial values against the residual plot.",
+            message=f"The residuals of {listed(found)}. The model does not describe these data, so the estimates "
+            "may not mean what their names say. Check the equations, constants, units and initial values against the "
+            "residual plot.",
         )
 
 

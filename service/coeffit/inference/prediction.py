@@ -22,7 +22,7 @@ OVERREACH = 0.15
 def predict(
     member: Population, problem: Problem, points: Dataset, givens: Givens
 ) -> tuple[tuple[Trajectory, ...], float]:
-    """The curves at every experiment's points, and the equation residual. Bands carry the fit's errors to first order."""
+    """The curves at every experiment's points, with first-order bands, and the equation residual."""
     network = member.network
     linear = network.linearise()
     sizes = linear.value.data[0].abs().nan_to_num(0.0)
@@ -62,8 +62,8 @@ def _require_fitted_domains(problem: Problem, trajectories: tuple[Trajectory, ..
             if least < low - margin or most > high + margin:
                 raise InputError.at(
                     f"fields.{name}",
-                    f"was fitted for {argument} from {low:.4g} to {high:.4g}, but is now needed from {least:.4g} to {most:.4g}. "
-                    "Stay in that range, or say what it does beyond: write it under `define` in a changed model.",
+                    f"was fitted for {argument} from {low:.4g} to {high:.4g}, but is now needed from {least:.4g} to "
+                    f"{most:.4g}. Stay in that range, or say what it does beyond, under `define` in a changed model.",
                 )
 
 

@@ -114,7 +114,7 @@ class Side:
 def profile(
     best: Finished, curvature: Curvature, reaches: Mapping[int, float], is_traced: bool, watch: Watch
 ) -> dict[int, tuple[Side, Side]]:
-    """The lower and upper side of each parameter in `reaches`, which gives its threshold in textbook standard errors."""
+    """Both sides of each parameter in `reaches`, which gives its threshold in textbook standard errors."""
     member = _loosened(best, curvature)
     chart, unknowns = member.chart, member.network.unknowns
     origin, lower, upper = (chart.coordinates(values)[0].tolist() for values in (unknowns, chart.lower, chart.upper))

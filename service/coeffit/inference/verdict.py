@@ -83,8 +83,8 @@ def _findings(outcome: Outcome, found: Uncertainty, options: FitOptions) -> dict
 def _doubts(outcome: Outcome) -> list[FitWarning]:
     if len(outcome.contenders) == 1 and sum(seed.is_converged for seed in outcome.seeds) > 2 * AGREEING:
         message = (
-            f"Only one of {len(outcome.seeds)} seeds found this answer, and the others found worse ones, so a better one "
-            "may have been missed. Give guesses or bounds, or raise the number of seeds."
+            f"Only one of {len(outcome.seeds)} seeds found this answer, and the others found worse ones, so a better "
+            "one may have been missed. Give guesses or bounds, or raise the number of seeds."
         )
         return [FitWarning(code="multiple_optima", message=message)]
     return []
@@ -100,9 +100,9 @@ def _relaxed(weight: float, trajectories: Sequence[Trajectory]) -> FitWarning:
     place = ", ".join(f"{name} = {axis[sizes.argmax()]:.4g}" for name, axis in worst.grid.items())
     return FitWarning(
         code="relaxed_physics",
-        message=f"The physics weight stopped at {weight:g}, so the curves need not solve the equations. They depart most "
-        f"from that of {state} at {place}, by {sizes.max():.1%} of its typical size. The error bars assume that such "
-        "departures are random. Compare with a fit at the full weight.",
+        message=f"The physics weight stopped at {weight:g}, so the curves need not solve the equations. They depart "
+        f"most from that of {state} at {place}, by {sizes.max():.1%} of its typical size. The error bars assume that "
+        "such departures are random. Compare with a fit at the full weight.",
     )
 
 

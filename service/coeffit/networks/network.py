@@ -152,7 +152,7 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def audit(self, sd: Tensor) -> Audit:
-        """Check the only member away from its collocation points. `sd`, (readings,), is the noise in the data's units."""
+        """Check the only member away from its collocation points. `sd` is each reading's noise, in the data's units."""
 
 
 @dataclass(frozen=True)

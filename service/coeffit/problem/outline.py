@@ -175,7 +175,7 @@ class Outline:
         )
 
     def initial_value(self, symbol: Symbol, experiment: int, unknowns: np.ndarray) -> np.ndarray | None:
-        """(seeds,): what the model says, for unknowns (seeds, unknowns). None if it says nothing that can be used yet."""
+        """(seeds,): what the model says, for unknowns (seeds, unknowns). None if that cannot be worked out yet."""
         problem, value = self.problem, self.problem.system.initial.get(symbol)
         run = problem.dataset.experiments[experiment]
         known = known_at(run, Symbol(problem.system.time), np.full(len(unknowns), run.start))

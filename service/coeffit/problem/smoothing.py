@@ -78,7 +78,7 @@ def _whittaker(ticks: np.ndarray, values: np.ndarray, counts: np.ndarray) -> tup
         for second in range(first, 3):
             bands[second - first, first : size - 2 + first] += stencil[first] * stencil[second]
     centred, trials = values - level, []
-    for penalty in PENALTIES[PENALTIES <= size**4]:
+    for penalty in PENALTIES[size**4 >= PENALTIES]:
         matrix = penalty * bands
         matrix[0] += counts
         factor = dpbtrf(matrix, lower=1)[0]

@@ -24,7 +24,7 @@ LEAP_DAMPING = 10.0
 
 
 def may_settle(record: Record, is_last: Tensor) -> Tensor:
-    """Whether the coming stage should end with the strict test. A first stage at a fine weight is a restart, and may."""
+    """Whether the coming stage should end with the strict test. A restart at a fine weight may at once."""
     return ~record.is_settled & record.is_fine & (is_last | (record.penalty < NEAR_PENALTY) | record.penalty.isinf())
 
 

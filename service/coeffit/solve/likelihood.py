@@ -30,7 +30,7 @@ class Misfit(NamedTuple):
 
 @dataclass(frozen=True)
 class Likelihood(Batched):
-    """Every tensor is (members, readings). Members with fewer readings are filled out with ones that are not present."""
+    """Every tensor is (members, readings). Shorter members are filled out with readings that are not present."""
 
     values: Tensor
     present: Tensor
@@ -79,7 +79,7 @@ class Likelihood(Batched):
 
     @property
     def headroom(self) -> Tensor:
-        """(members,): the least ratio of a noise level to its floor, which says how far the readings are from rounding."""
+        """(members,): the least ratio of a noise level to its floor, or how far the readings are from rounding."""
         return (self.sd / self.floor).where(self.present, math.inf).amin(1)
 
     @property

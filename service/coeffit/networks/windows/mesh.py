@@ -161,7 +161,7 @@ class Mesh(Batched):
         return ((times - left) / length).nan_to_num(0.0).clamp(0, 1)
 
     def split(self, pieces: Tensor) -> tuple[Self, Tensor]:
-        """The mesh with each window cut in 1, 2 or 4, at an input's corner where there is one, and each new window's parent."""
+        """Each window cut in 1, 2 or 4, at an input's corners where it has any, and each new window's parent."""
         shares = self.tensor(np.array([0.5, 0.25, 0.75]))
         cuts = self.edges[..., :-1, None] + self.lengths[..., None] * shares
         if self.forcing.input_names:

@@ -86,7 +86,7 @@ class Windows(Network):
         return type(self)(problems, self.dynamics, mesh, scales, nodes[members], self.unknowns[members])
 
     def reading(self, problem: Problem) -> Self:
-        """The only member's curves, set to predict another problem's readings: the ones that its own were merged from."""
+        """The only member's curves, set to predict all the readings that its own were merged from."""
         mesh = replace(self.mesh, moments=Moments.of([problem]))
         scales = self.scales.for_readings(len(problem.readings))
         network = type(self)(
