@@ -19,6 +19,7 @@ def ready():
     """The coeffit package, with everything imported that a first fit would wait for."""
     import coeffit.engine
     import coeffit.local
+    import coeffit_client.tables.frames  # noqa: F401
 
     coeffit.load_model("cooling")
     return coeffit

@@ -15,7 +15,7 @@ def check(model, points, solution, truth, sd=0.005, within=0.25, **columns):
     values = noisy(solution(*points.values(), *truth.values()), sd)
     result = coeffit.fit(model, {**points, **columns, "u": values}, seeds=2)
     found = reference(lambda p: solution(*points.values(), *p) - values, list(truth.values()))
-    assert (result.verdict, result.provenance.network) == ("ok", "windows")
+    assert (result.verdict, result.provenance.network) == ("ok", "windows"), result.warnings
     assert_matches(result, list(truth), *found[:2], within=within)
     return result
 
@@ -191,9 +191,10 @@ def test_a_field_of_space_has_a_wider_band_where_there_is_no_sensor():
     model = pde(
         "u_t = diff(D*u_x, x) + f", {"u": 0}, [(0, "u = 0"), (1, "u = t")], fields={"D": {"of": ["x"], **POSITIVE}}
     )
-    model["define"] = {"f": "x^2 - t*diff(0.1*(1.5 + sin(4*x))*2*x, x)"}
+    model["define"] = {"w": "t*x + t^2*sin(pi*x)", "f": "diff(w, t) - diff(0.1*(1.5 + sin(4*x))*diff(w, x), x)"}
     points = grid(t=np.linspace(0.1, 2, 20), x=np.linspace(0.35, 0.95, 7))
-    result = coeffit.fit(model, {**points, "u": noisy(points["t"] * points["x"] ** 2, 0.001)}, seeds=2)
+    t, x = points.values()
+    result = coeffit.fit(model, {**points, "u": noisy(t * x + t**2 * sin(pi * x), 0.001)}, seeds=2)
     widths = field_is_found(result.fields["D"], lambda x: 0.1 * (1.5 + sin(4 * x)), 0.4, 0.9, 0.05)
     assert widths[0] > 3 * widths[70]
 

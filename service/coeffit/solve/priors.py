@@ -19,8 +19,8 @@ FIELD_REACH = 100.0
 # A field of a PDE's state starts stiffer still, since every wiggle in it makes the equations more nonlinear.
 FIRST_SMOOTHNESS, FIRST_STATE_SMOOTHNESS = 1.0, 1e3
 LOG_SMOOTHNESS = np.linspace(math.log(1e-7), math.log(1e3), 36)
-# In deviance: one standard error of the smoothness.
-ABOUT_AS_LIKELY = 1.0
+# In deviance: about half a standard error of the smoothness.
+ABOUT_AS_LIKELY = 0.3
 # In one stage. Far from the optimum, a field would otherwise be let loose to make up for all that is still wrong.
 LARGEST_CHANGE = 30.0
 

@@ -42,11 +42,13 @@ class Formula:
         }
         self._sought = (*self._columns, *(symbol for symbol in used if symbol.name in self._fields))
         self._arguments = tuple((name, tuple(field.domain)) for name, field in self._fields.items())
-        self._fixed_features = {
-            symbol: self._features(symbol, self._known)
-            for symbol in self._sought[len(self._columns) :]
-            if points.coordinates.keys() >= self._fields[symbol.name].domain.keys()
-        }
+        self._fixed_features: dict[Symbol, Tensor] = {}
+        for symbol in self._sought[len(self._columns) :]:
+            field = self._fields[symbol.name]
+            if points.coordinates.keys() >= field.domain.keys():
+                distinct, back = points.distinct(field.domain)
+                features = field.features({name: problem.tensor(axis) for name, axis in distinct.items()}, symbol.by)
+                self._fixed_features[symbol] = features[torch.as_tensor(back, device=self._device)]
 
     def values(self, jets: Jets, unknowns: Tensor) -> Tensor:
         """(members, points, expressions), from jets that are (members, points)."""
@@ -76,17 +78,14 @@ class Formula:
         features = dict(self._fixed_features)
         for symbol in program.symbols:
             if symbol.name in self._fields:
-                weights = unknowns[:, self._fields[symbol.name].columns]
+                field = self._fields[symbol.name]
+                weights = unknowns[:, field.columns]
                 if symbol in self._fixed_features:
                     values[symbol] = weights @ features[symbol].T
                 else:
-                    features[symbol] = self._features(symbol, values)
+                    features[symbol] = field.features({name: values[Symbol(name)] for name in field.domain}, symbol.by)
                     values[symbol] = (features[symbol] @ weights[..., None])[..., 0]
         return program(values), features
-
-    def _features(self, symbol: Symbol, values: Mapping[Symbol, Tensor]) -> Tensor:
-        field = self._fields[symbol.name]
-        return field.features({name: values[Symbol(name)] for name in field.domain}, symbol.by)
 
     def _stacked(self, outputs: list[Tensor], members: int) -> Tensor:
         return torch.stack([output.expand(members, self._count) for output in outputs], -1)

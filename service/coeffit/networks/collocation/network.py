@@ -75,9 +75,9 @@ class CollocatedNetwork(Network, Generic[L]):
         points, observed = Points.of(experiment, grid), []
         for observation, expression in zip(self.problem.observations, statement.observations, strict=True):
             moved = {**grid, **{name: np.full(len(points), place) for name, place in observation.at.items()}}
-            distinct, back = np.unique(np.stack(list(moved.values())), axis=1, return_inverse=True)
-            values = draw((expression,), Points.of(experiment, dict(zip(moved, distinct, strict=True))))
-            observed.append(values[:, torch.as_tensor(back.ravel(), device=values.device)])
+            distinct, back = Points.of(experiment, moved).distinct(moved)
+            values = draw((expression,), Points.of(experiment, distinct))
+            observed.append(values[:, torch.as_tensor(back, device=values.device)])
         return draw(statement.states, points), torch.cat(observed, -1)
 
     def equation_residuals(self, experiment: int, grid: Grid) -> Tensor:

@@ -1,6 +1,6 @@
 """Points in the experiments' boxes, and what is known at them before any fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -28,6 +28,13 @@ class Points:
 
     def __getitem__(self, index: np.ndarray) -> "Points":
         return Points({name: values[index] for name, values in self.coordinates.items()}, self.experiment[index])
+
+    def distinct(self, names: Iterable[str]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """The distinct values of these coordinates together, and which of them each point has."""
+        axes, key = {name: self.coordinates[name] for name in names}, np.zeros(len(self), dtype=np.int64)
+        for values in axes.values():
+            _, first, key = np.unique(key + 1j * values, return_index=True, return_inverse=True)
+        return {name: values[first] for name, values in axes.items()}, key
 
     @classmethod
     def of(cls, experiment: int, coordinates: Mapping[str, np.ndarray]) -> Self:

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from coeffit.networks.collocation.points import Face, at_start
 from coeffit.problem.problem import Problem
-from coeffit_client.model.calculus import call, mul, substitute
+from coeffit_client.model.calculus import ZERO, call, mul, partial, substitute
 from coeffit_client.model.schema import FromData
 from coeffit_client.model.system import Equation
 from coeffit_client.model.tree import Expression, Number, Symbol, symbols
@@ -60,10 +60,10 @@ class Statement:
 
 def state_rules(problem: Problem) -> Statement:
     system, states = problem.system, tuple(problem.system.orders)
-    equations = tuple(map(_residual, system.equations))
+    equations = tuple(_residual(problem, equation) for equation in system.equations)
     on_faces: dict[Face, list[Expression]] = {}
     for condition in system.conditions:
-        on_faces.setdefault((condition.coordinate, condition.side), []).append(_residual(condition.equation))
+        on_faces.setdefault((condition.coordinate, condition.side), []).append(_residual(problem, condition.equation))
     if system.geometry != "slab":
         ((radius, (inner, outer)),) = system.model.space.items()
         # Times the radius, an equation stays finite at the centre.
@@ -111,5 +111,18 @@ def initial_values(problem: Problem) -> Mapping[Symbol, Expression]:
     return {**given, **{target: at_start(target) for target in problem.unknowns.initial}}
 
 
-def _residual(equation: Equation) -> Expression:
-    return call("sub", equation.left, equation.right)
+def _residual(problem: Problem, equation: Equation) -> Expression:
+    """Unknowns must not be able to solve an equation by shrinking all its terms, everywhere or in one layer.
+
+    Where they could, it is divided by its leading coefficient or, if a state is part of that, by its unknown factors.
+    """
+    residual, system = call("sub", equation.left, equation.right), problem.system
+    jets = [symbol for symbol in symbols(residual) if symbol.name in system.orders]
+    sought = [symbol for symbol in symbols(residual) if symbol.name in {*system.model.parameters, *system.model.fields}]
+    is_steady = equation in system.equations and not any(system.time in jet.by for jet in jets)
+    if not (jets and sought and (is_steady or substitute(residual, dict.fromkeys(sought, ZERO)) == ZERO)):
+        return residual
+    leading = partial(residual, max(jets, key=lambda jet: (jet.by.count(system.time), len(jet.by))))
+    if set(symbols(leading)).isdisjoint(sought) or not set(symbols(leading)).isdisjoint(jets):
+        leading = mul(*(symbol for symbol in sought if substitute(leading, {symbol: ZERO}) == ZERO))
+    return call("div", residual, leading)

@@ -88,4 +88,5 @@ def _sensitive_directions(layout: PatchLayout, eliminated: Eliminated) -> Tensor
     """(readings, directions), orthonormal: the changes of the readings that the unknowns would absorb."""
     sensitivities = layout.split(eliminated.root[0, : eliminated.scale.shape[1]].T).data.T.nan_to_num(0.0, 0.0, 0.0)
     directions, values, _ = torch.linalg.svd(torch.nn.functional.normalize(sensitivities, dim=0), full_matrices=False)
-    return torch.as_tensor(directions[:, values > 1e-6])
+    independent: Tensor = directions[:, values > 1e-6]
+    return independent
