@@ -115,15 +115,17 @@ def textbook():
     (k, seconds), ours = alone(run_textbook), alone(run_coeffit, "spring")[0]
     result = coeffit.fit(problem.model, problem.truth.table(problem.readings))
     found, (curve,) = result.parameters["k"], result.trajectories
-    error = np.abs(
-        np.interp(problem.truth.times, curve.grid["t"], curve.states["u"].estimate) - problem.truth.solve()[:, 0]
-    )
-    print(
-        f"Textbook PINN, one seed: {seconds:.0f} s, k {abs(k - found.estimate) / found.stderr:.2f} standard errors off the optimum"
-    )
-    print(
-        f"coeffit, 8 seeds: {ours:.3f} s, {seconds / ours:.0f} times sooner, within {error.max():.3f} of the true curve\n"
-    )
+    drawn = np.interp(problem.truth.times, curve.grid["t"], curve.states["u"].estimate)
+    error, miss = np.abs(drawn - problem.truth.solve()[:, 0]).max(), abs(k - found.estimate) / found.stderr
+    print(f"Textbook PINN, one seed: {seconds:.0f} s, with k {miss:.2f} standard errors off the optimum")
+    print(f"coeffit, 8 seeds: {ours:.3f} s, {seconds / ours:.0f} times sooner, within {error:.3f} of the true curve\n")
+
+
+def pde():
+    # Imported here, so that the other peers' processes do not carry torch.
+    from pdes import beside_deepxde
+
+    beside_deepxde()
 
 
 def main():
@@ -131,7 +133,7 @@ def main():
     parser.add_argument("--only", nargs="+", default=["odes", "batch", "textbook", "pde"])
     parser.add_argument("--problems", nargs="+", default=list(PROBLEMS))
     options = parser.parse_args()
-    parts = {"odes": lambda: odes(options.problems), "batch": batch, "textbook": textbook}
+    parts = {"odes": lambda: odes(options.problems), "batch": batch, "textbook": textbook, "pde": pde}
     for part in options.only:
         parts[part]()
 

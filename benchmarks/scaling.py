@@ -62,7 +62,8 @@ def run(name, size):
         k = result.parameters["k"]
         outcome = f"{result.verdict}, k {(k.estimate - 1) / (k.stderr or np.nan):+.1f} standard errors from the truth"
     seconds = time.process_time() - before
-    return f"| {size:,} {name} | {seconds:.1f} s | {peak_megabytes():.0f} MB | {peak_megabytes() - memory:.0f} MB | {outcome} |"
+    peak = peak_megabytes()
+    return f"| {size:,} {name} | {seconds:.1f} s | {peak:.0f} MB | {peak - memory:.0f} MB | {outcome} |"
 
 
 if __name__ == "__main__":

@@ -210,3 +210,11 @@ def test_a_model_with_nothing_to_fit_is_still_judged():
     result = coeffit.fit(model, {"t": T, "y": seen})
     assert codes(result) == {"model_misfit", "correlated_residuals"}
     assert result.rss == pytest.approx(np.sum((seen - np.exp(-0.2 * T)) ** 2), rel=1e-4)
+
+
+@pytest.mark.parametrize(("declared", "expected"), [({}, {"multiple_optima"}), ({"guess": 1.5}, set())])
+def test_a_squared_parameter_has_two_signs_unless_a_guess_settles_it(declared, expected):
+    model = {"states": ["u"], "equations": ["u'' = -w^2*u"], "parameters": {"w": declared}}
+    result = coeffit.fit(model, {"t": T, "u": noisy(np.cos(2 * T), 0.05, seed=1)})
+    assert codes(result) == expected
+    assert result.parameters["w"].estimate == pytest.approx(2, rel=0.01)

@@ -12,7 +12,7 @@ from coeffit.inference.uncertainty import Uncertainty
 from coeffit_client.result import FitWarning, Optimum
 
 # Residuals this many times the reading-to-reading noise, or the stated noise, are a misfit.
-ROUGHNESS_LIMIT, STATED_LIMIT = 3.5, 2.0
+ROUGHNESS_LIMIT, STATED_LIMIT = 3.0, 2.0
 # The chance that either test for outliers accuses a clean column, and the least distance, in noise levels, of one.
 OUTLIER_LEVEL, LEAST_OUTLIER = 1e-3, 4.0
 # The median absolute deviation estimates a normal sd with this factor, and this share of the degrees of freedom.

@@ -95,7 +95,7 @@ class _Marcher:
                 if (is_shortest and not error < 1 / TOLERANCE) or len(windows) > MOST_WINDOWS:
                     raise GaveUpError(
                         f"The solution cannot be followed past {self._dynamics.time.name} = {left:.6g}: it grows "
-                        "without limit, has no value, or changes too fast. Check the equations and the values, or end sooner."
+                        "without limit, has no value, or changes too fast. Check the equations, or end sooner."
                     )
                 if error <= 1 or is_shortest:
                     edges.append(right)
