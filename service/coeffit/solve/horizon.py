@@ -8,15 +8,15 @@ import math
 
 import torch
 
-from coeffit.networks.collocation.network import CollocatedNetwork
+from coeffit.networks.collocation.network import CollocatedNetwork, L
 from coeffit.networks.network import Stage
 from coeffit.problem.watch import GaveUpError, Watch
 from coeffit.solve.forward import without_data
 from coeffit.solve.levenberg import Goal, minimise
 from coeffit.solve.population import Population
 
-# By whether the network is exact. Attempts and stages of one that is not are far dearer.
-MOST_ATTEMPTS, MOST_STAGES = {True: 120, False: 10}, {True: 10, False: 14}
+# Attempts at a span, and stages in each. A perceptron's are far dearer than those of patches.
+EXACT_ATTEMPTS, EXACT_STAGES, INEXACT_ATTEMPTS, INEXACT_STAGES = 120, 10, 10, 14
 # It gives up at a stride this short, as a share of the span already solved, plus the same share of that again.
 SHORTEST_STRIDE = 1e-3
 # As shares of the states' ranges: the error that patches are refined to, and the residual that counts as zero.
@@ -25,26 +25,27 @@ TOLERANCE, SOLVED = 2e-5, 1e-8
 TRAINED, GOOD, POOR = 2e-5, 1e-3, 1e-2
 # It is still learning while a stage cuts its residual to this share.
 LEARNING = 0.75
+# As a share of the loss at each checked point.
+FIRST_DAMPING = 1e-2
 
 
-def solve_over_time(network: CollocatedNetwork, watch: Watch) -> Population:  # type: ignore[type-arg]
-    problem, is_exact = network.problem, network.schedule.is_exact
+def solve_over_time(network: CollocatedNetwork[L], watch: Watch) -> Population:
+    problem = network.problem
+    solve, attempts = (_refine, EXACT_ATTEMPTS) if network.schedule.is_exact else (_train, INEXACT_ATTEMPTS)
+    is_steady = problem.system.time not in problem.dataset.coordinates
     solved, done, stride = without_data(problem, network), 0.0, 1.0
-    for _ in range(MOST_ATTEMPTS[is_exact]):
+    for _ in range(attempts):
         trial, horizon = solved.select(solved.identity), min(done + stride, 1.0)
         assert isinstance(trial.network, CollocatedNetwork)
         trial.network.reach(horizon)
-        if (_refine if is_exact else _train)(trial, watch):
+        if solve(trial, watch):
             if horizon == 1:
                 return trial
             solved, done, stride = trial, horizon, 1.5 * stride
             watch.report("solving", 0.9 * done)
         else:
             stride = (horizon - done) / 4
-            if (
-                stride < SHORTEST_STRIDE * (done + SHORTEST_STRIDE)
-                or problem.system.time not in problem.dataset.coordinates
-            ):
+            if is_steady or stride < SHORTEST_STRIDE * (done + SHORTEST_STRIDE):
                 break
     place = f" past {done:.0%} of the time span" if done else ""
     raise GaveUpError(
@@ -55,7 +56,7 @@ def solve_over_time(network: CollocatedNetwork, watch: Watch) -> Population:  # 
 
 def _refine(member: Population, watch: Watch) -> bool:
     """Solve, and cut patches, until the error is small."""
-    for _ in range(MOST_STAGES[True]):
+    for _ in range(EXACT_STAGES):
         member.damping = torch.ones_like(member.damping)
         minimise(member, Goal(member.network.schedule.steps_per_stage, absolute=1e-10), watch)
         if not _residual(member) < SOLVED:
@@ -68,8 +69,8 @@ def _refine(member: Population, watch: Watch) -> bool:
 def _train(member: Population, watch: Watch) -> bool:
     """Train, redraw and widen until the residual is small, or stops falling."""
     best = residual = math.inf
-    member.damping = member.physics_factor**2 * _residual(member) ** 2 * 1e-2
-    for _ in range(MOST_STAGES[False]):
+    member.damping = FIRST_DAMPING * (member.physics_factor * _residual(member)) ** 2
+    for _ in range(INEXACT_STAGES):
         minimise(member, Goal(member.network.schedule.steps_per_stage, relative=1e-5), watch)
         residual = _residual(member)
         is_learning, best = residual < LEARNING * best, min(best, residual)

@@ -119,4 +119,5 @@ class Priors(Batched):
         lower, failure = torch.linalg.cholesky_ex(gram + torch.diag_embed(stiffness**2))
         gain = torch.linalg.solve_triangular(lower, (gradient + rows * stiffness)[..., None], upper=False)[..., 0]
         shrinkage = lower.diagonal(dim1=-2, dim2=-1) / stiffness.where(self.curvature > 0, 1)
-        return (rows.square() - gain.square() + 2 * shrinkage.log()).sum(1).where(failure == 0, math.nan)
+        deviance: Tensor = (rows.square() - gain.square() + 2 * shrinkage.log()).sum(1)
+        return deviance.where(failure == 0, math.nan)

@@ -1,5 +1,6 @@
 """The rows' first-order model, and the elimination of the weights from its least-squares problem."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -38,7 +39,7 @@ class Linear:
 
 
 class Eliminated:
-    """What the weights cannot absorb is formed row by row: as a difference of Gram matrices it would drown in rounding."""
+    """What the weights cannot absorb is formed row by row: a difference of Gram matrices would drown in rounding."""
 
     def __init__(self, linear: Linear, row_scale: Tensor, diagonal: Tensor) -> None:
         by_row, by_weight = linear.layout.fade
@@ -67,7 +68,7 @@ class Eliminated:
 
     def spread(self) -> Tensor:
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (1, self._diagonal.shape[1], DRAWS))
-        return self.solver.solve_upper(self._diagonal.new_tensor(signs))[0].T / DRAWS**0.5
+        return self.solver.solve_upper(self._diagonal.new_tensor(signs))[0].T / math.sqrt(DRAWS)
 
     def _project(self, columns: Tensor) -> tuple[Tensor, Tensor]:
         """What is left of each column, damping rows included, after the weights' best step; and that step."""

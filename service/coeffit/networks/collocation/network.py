@@ -101,7 +101,8 @@ class CollocatedNetwork(Network, Generic[L]):
         """(readings,): what the noise of each is a share of. In a forward solve, the predictions stand in."""
         readings, has_data = self.problem.readings, self.layout.scales.has_data
         values = readings.values if has_data else self.forward(self.weights, self.unknowns).data[0].cpu().numpy()
-        spread, scales = np.ones(len(values)), {Symbol(name): size for name, size in self.layout.scales.scale.items()}
+        scales: dict[Expression, float] = {Symbol(name): size for name, size in self.layout.scales.scale.items()}
+        spread = np.ones(len(values))
         for index, observation in enumerate(self.problem.observations):
             here = readings.observation == index
             # A forward solve may be asked for a few points where nothing has happened yet.

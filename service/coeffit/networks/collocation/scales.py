@@ -95,7 +95,8 @@ def _natural_rate(problem: Problem, known: Mapping[Symbol, np.ndarray | float]) 
 def sample(problem: Problem, expression: Expression, points: Points, guessed: Mapping[Symbol, float]) -> np.ndarray:
     """An expression at points, which is NaN where it needs something that is neither known nor guessed."""
     used = symbols(expression)
-    values = {**dict.fromkeys(used, math.nan), **guessed, **known_at(problem, points, used)}
+    values: dict[Symbol, np.ndarray | float] = {**dict.fromkeys(used, math.nan), **guessed}
+    values.update(known_at(problem, points, used))
     return np.broadcast_to(evaluate(expression, values), len(points))
 
 

@@ -68,8 +68,8 @@ def _require_conditions(problem: Problem) -> None:
         if found < wanted:
             raise InputError.at(
                 "boundary",
-                f"the equations take {counted(wanted, 'condition')} along {coordinate}, and have {found}. Only a fit can"
-                " infer the rest: add them.",
+                f"the equations take {counted(wanted, 'condition')} along {coordinate}, and have {found}. Only a fit"
+                " can infer the rest: add them.",
             )
 
 

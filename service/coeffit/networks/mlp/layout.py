@@ -146,7 +146,7 @@ class DenseJacobian:
         return DenseFactor(lower.masked_fill_(failure[:, None, None] > 0, torch.nan))
 
     def _pieces(self, rows: Tensor) -> Sequence[Tensor]:
-        return rows.split([part.shape[1] for part in self.parts], 1)
+        return torch.split(rows, [part.shape[1] for part in self.parts], 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,6 +31,7 @@ CANDIDATES = 4
 CORNER = 0.2
 # Over an area or a volume the floor is never low enough for a larger physics weight to pay.
 WIDE_LAST_WEIGHT = 1e3
+# An output is rescaled once it reaches this many times its scale.
 OUTGROWN = 2.0
 # The audit fails if a rule is off by this share of its typical size, unless the noise is a larger share still.
 FAULTY = 0.01
@@ -61,7 +62,7 @@ class MlpNetwork(CollocatedNetwork[MlpLayout]):
 
     def adapt(self, stage: Stage) -> Tensor:
         """Members share their points, and their width."""
-        layout, weights = self.layout, self.weights
+        layout, weights = self.layout, self.weights.data
         is_widened = stage.lacks_capacity and layout.width < WIDTHS[-1]
         if is_widened:
             layout = replace(layout, width=WIDTHS[WIDTHS.index(layout.width) + 1])
@@ -99,7 +100,7 @@ class MlpNetwork(CollocatedNetwork[MlpLayout]):
         return float(torch.stack(sizes).max())
 
     def _contradiction(self, allowed: Tensor) -> str | None:
-        """An ODE is solved again from the estimates with the other network, which shares no trial function with this."""
+        """An ODE is solved again from the estimates with `windows`, which shares no trial function with this."""
         try:
             exact = march(self.problem, self.unknowns, self._random, Watch())
         except GaveUpError as error:

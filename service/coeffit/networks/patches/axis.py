@@ -22,6 +22,8 @@ CENTRE_REACH = 1.8
 LOST_DIGITS, LEAST_STEEPNESS = 7.0, 0.2
 # A node at an interval's end is drawn this far inside, so that it sees a switch there from its own side.
 NUDGE = 1e-9
+# A corner within this share of an interval from its middle is a better place to cut it.
+NEAR = 0.4
 
 
 @dataclass(frozen=True)
@@ -174,7 +176,7 @@ class Axis:
         if self.corners is None or not len(self.corners):
             return np.asarray(middles)
         nearest = self.corners[np.searchsorted((self.corners[1:] + self.corners[:-1]) / 2, middles)]
-        return np.where(np.abs(nearest - middles) < 0.4 * self.widths[intervals], nearest, middles)
+        return np.asarray(np.where(np.abs(nearest - middles) < NEAR * self.widths[intervals], nearest, middles))
 
     def _spread(self, z: np.ndarray) -> np.ndarray:
         return np.asarray(self.edges[:-1, None] + self.widths[:, None] * (z + 1) / 2)

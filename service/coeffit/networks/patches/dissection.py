@@ -82,7 +82,7 @@ class Factor:
     """L·Lᵀ = the sum of the patches' matrices plus a diagonal, for each member. A member that has none gets NaN."""
 
     def __init__(self, levels: list[Level], matrices: Iterable[Tensor], diagonal: Tensor) -> None:
-        """`diagonal` is (members, weights). `matrices` gives (members, patches, local, local), a few members at a time."""
+        """`diagonal` is (members, weights). `matrices` gives (members, patches, local, local), in groups of members."""
         diagonal = torch.nn.functional.pad(diagonal, (0, 1), value=1.0)
         self.steps: list[tuple[Level, Tensor, Tensor]] = []
         for level in levels:

@@ -20,8 +20,8 @@ from coeffit.networks.patches.layout import PatchLayout
 DAMPING = 1e-4
 # The estimates may shift by this many standard errors for each noise level that readings may.
 SHIFT_PER_ERROR = 4.0
-# An unknown start or boundary follows some of the noise, and more with every cut. So there, larger errors are let pass, as long
-# as they do not shift the estimates.
+# An unknown start or boundary follows some of the noise, and more with every cut. So there, larger errors are let
+# pass, as long as they do not shift the estimates.
 FREE_LEEWAY = 4.0
 
 

@@ -112,7 +112,7 @@ class PatchLayout(Layout):
             parts.append(
                 Points.product(index, {name: axes[name] for name in self.statement.problem.dataset.coordinates})
             )
-            # Where patches are small both ways the solution is all but singular, and its residuals would swamp the rest.
+            # Where patches are small both ways the solution is all but singular, and its rows would swamp the rest.
             fineness = [axis.fineness(points) for axis, (points, _) in zip(mesh, along, strict=True)]
             care = np.maximum.outer(fineness[0], fineness[1] ** 2) if rule.role != "prior" else 1.0
             shares.append((np.outer(along[0][1], along[1][1]) * care**CARE_POWER).ravel() / len(self.meshes))
@@ -213,7 +213,7 @@ class PatchProbe:
         """(members, chunks, rows, features)"""
         chunked = {jet: slope.unflatten(1, (len(self.patch), -1))[..., None] for jet, slope in slopes.items()}
         first = next(iter(chunked.values()))
-        rows = first.new_zeros(*first.shape[:-1], self.weights.shape[1])
+        rows: Tensor = first.new_zeros(*first.shape[:-1], self.weights.shape[1])
         for jet, slope in chunked.items():
             rows[..., self._columns[jet.name]].addcmul_(slope, self._bases[jet][:, :, None, :])
         return rows.flatten(2, 3)

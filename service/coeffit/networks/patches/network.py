@@ -31,6 +31,7 @@ ROUNDS_PER_STAGE = 3
 BLAMED = 0.85
 # A stage's tolerance, in noise levels. Data with no noise would ask for no error at all, so noise has a floor.
 TOLERATED, LEAST_NOISE = 0.05, 1e-4
+# Away from the readings, states need be no closer than the noise, or than this share of their range.
 LEAST_OVERALL = 2e-3
 # The error is estimated at this physics weight, where the equations all but hold and are still clear of rounding.
 CHECK_WEIGHT = 1e4

@@ -16,7 +16,7 @@ from coeffit_client.model.calculus import ONE, ZERO, add, call, mul, partial
 from coeffit_client.model.tree import Call, Expression, Number, Symbol, fold, symbols
 
 # The ramp's widths in turn, as shares of the box, or of a state's range.
-SOFTNESS = (6e-2, 1.5e-2, 4e-3, 1e-3)
+SOFTNESS: tuple[float, ...] = (6e-2, 1.5e-2, 4e-3, 1e-3)
 
 
 def softened(statement: Statement, scales: Scales, softness: float) -> Statement:
