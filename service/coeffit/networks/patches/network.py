@@ -27,6 +27,8 @@ MOST_ENTRIES = 3_500_000
 # A small physics weight avoids wrong optima, but only readings all over the box can hold the curves at one.
 MAPPED_FIRST_WEIGHT = 0.1
 ROUNDS_PER_STAGE = 3
+# From this physics weight on, a penalty larger than the misfit means that the optimiser has stalled.
+STALLED_WEIGHT = 1e3
 # Each round halves the intervals that carry this share of the error.
 BLAMED = 0.85
 # A stage's tolerance, in noise levels. Data with no noise would ask for no error at all, so noise has a floor.
@@ -83,7 +85,8 @@ class PatchNetwork(CollocatedNetwork[PatchLayout]):
         self.install(self.layout, self.weights)
         rows, spread = self.forward(self.weights, self.unknowns), self.reading_spread()
         misfit = ((rows.data - self.problem.tensor(self.problem.readings.values)) / spread).nan_to_num(0.0)
-        loss = misfit.square().sum(1) + stage.physics_weight * rows.physics.square().sum(1)
+        penalty = stage.physics_weight * rows.physics.square().sum(1)
+        loss = misfit.square().sum(1) + penalty
         leader = loss.nan_to_num(torch.inf).argmin()[None]
         noise = max(float(stage.tolerance[leader]) / TOLERATED, LEAST_NOISE)
         factor = CHECK_WEIGHT**0.5 / noise
@@ -91,7 +94,9 @@ class PatchNetwork(CollocatedNetwork[PatchLayout]):
         trial = self.select(leader)
         if (layout := self._following(leader)) is not self.layout:
             trial.install(layout, self.layout.carry(trial.weights, layout))
-        for _ in range(0 if trial._is_cleared(noise) else ROUNDS_PER_STAGE):
+        # Patches that have not solved their own equations give no sound estimate, and cutting them only adds work.
+        is_stalled = stage.physics_weight[leader] >= STALLED_WEIGHT and 2 * penalty[leader] > loss[leader]
+        for _ in range(0 if is_stalled or trial._is_cleared(noise) else ROUNDS_PER_STAGE):
             finer = _halved(trial.layout, trial._errors(demand))
             if finer is trial.layout:
                 self._cleared = finer, trial.weights.clone(), noise
