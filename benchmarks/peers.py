@@ -7,6 +7,9 @@ import numpy as np
 from problems import Problem
 from scipy.optimize import least_squares
 
+# The problems' rates call NumPy on CasADi's symbols.
+casadi.GlobalOptions.setNumpyMode(-1)
+
 STARTS = 8
 # A start that has not converged after this long is counted as a miss, and its time is left out.
 STALL_SECONDS = 20.0

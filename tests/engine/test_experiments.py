@@ -151,3 +151,23 @@ def test_a_coefficient_that_is_an_unknown_function(argument, truth):
     assert np.linalg.norm(field.estimate - exact) < 0.06 * np.linalg.norm(exact)
     assert np.mean((field.lower <= exact) & (exact <= field.upper)) > 0.8
     assert field.lower.min() > 0
+
+
+def test_absorption_after_a_delay_has_a_twin():
+    t = np.array([0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4, 6, 8, 12, 24])
+
+    def level(ka, ke, volume, delay):
+        since = (t - delay).clip(min=0)
+        return 100 / volume * ka / (ka - ke) * (np.exp(-ke * since) - np.exp(-ka * since))
+
+    seen = noisy(level(1.5, 0.15, 30, 0.6), 0.03)
+    model = {
+        "states": ["G", "C"],
+        "equations": ["G' = -ka*G*step(t - delay)", "C' = ka*G*step(t - delay)/V - ke*C"],
+        "parameters": {name: {"min": 0} for name in ("ka", "ke", "V", "delay")},
+        "initial": {"G": 100, "C": 0},
+    }
+    result = coeffit.fit(model, {"t": t, "C": seen})
+    estimates, errors = reference(lambda p: level(*p) - seen, [1.5, 0.15, 30, 0.6])
+    assert_matches(result, ["delay"], estimates[3:], errors[3:])
+    assert sorted(each.parameters["ka"] for each in result.optima[:2]) == pytest.approx(estimates[1::-1], rel=0.005)

@@ -79,3 +79,16 @@ def test_a_field_is_not_predicted_beyond_where_it_was_fitted():
     fit = coeffit.fit(model, {"t": T, "y": noisy(np.exp(-T / 3), 0.01)}, seeds=1)
     with pytest.raises(InputError, match=r"fields\.k: was fitted for t from 0 to 10, but is now needed from 0 to 20"):
         coeffit.predict(fit, until=20)
+
+
+@pytest.mark.parametrize("length", [4, 0.01])
+def test_a_pulse_into_an_empty_vessel_between_times_that_are_parameters(length):
+    model = {
+        **DECAY,
+        "equations": ["y' = step(t - on)*step(off - t) - k*y"],
+        "parameters": ["k", "on", "off"],
+        "initial": {"y": 0},
+    }
+    solved = coeffit.simulate(model, grid={"t": T}, values={"k": 0.5, "on": 3.05, "off": 3.05 + length}, time_limit=60)
+    exact = 2 * (np.exp(-(T - 3.05 - length).clip(min=0) / 2) - np.exp(-(T - 3.05).clip(min=0) / 2))
+    assert solved.trajectories[0].states["y"].estimate == pytest.approx(exact, abs=1e-6)

@@ -19,7 +19,7 @@ from coeffit_client.model.tree import Symbol
 # Parameters may change places if balancing the equations makes them alike in size, within this factor.
 ALIKE, MOST_TRIALS = 5.0, 12
 # A trial is followed up if, after so many steps of all else, the loss is up by less than this share.
-STEPS, SLACK = 9, 0.5
+STEPS, SLACK = 12, 0.5
 
 
 def try_twins(outcome: Outcome, relaxed_weight: float | None, watch: Watch) -> None:
@@ -29,7 +29,8 @@ def try_twins(outcome: Outcome, relaxed_weight: float | None, watch: Watch) -> N
         return
     seen = {observation.expression for observation in problem.observations}
     has_hidden = any(Symbol(state) not in seen for state in problem.system.orders)
-    trials = [*(_swaps(problem, best.unknowns) if has_hidden else ()), *_flips(problem, best.unknowns)]
+    outline = Outline(problem)
+    trials = [*(_swaps(outline, best.unknowns) if has_hidden else ()), *_flips(problem, best.unknowns)]
     trials = [each for each in trials if ((problem.unknowns.lower <= each) & (each <= problem.unknowns.upper)).all()]
     if not trials:
         return
@@ -39,6 +40,9 @@ def try_twins(outcome: Outcome, relaxed_weight: float | None, watch: Watch) -> N
     population.restart(NOISE_WEIGHT)
     if has_hidden:
         population.is_fixed = member.is_fixed | (values != member.network.unknowns)
+        # Twins share their levels, and by now a switch is too sharp to be found again were it to wander.
+        for symbol in outline.levels:
+            population.is_fixed[:, problem.unknowns.parameters[symbol].tolist()] = True
         minimise(population, Goal(STEPS, absolute=0.1), watch)
         population.is_fixed = member.is_fixed.expand_as(values)
     least = member.loss()
@@ -49,9 +53,9 @@ def try_twins(outcome: Outcome, relaxed_weight: float | None, watch: Watch) -> N
         outcome.rank(outcome.seeds, [new for new in found if not any(map(new.is_beside, outcome.seeds))])
 
 
-def _swaps(problem: Problem, values: np.ndarray) -> list[np.ndarray]:
-    sizes, swapped = Outline(problem).sizes({}), []
-    for (one, here), (other, there) in combinations(problem.unknowns.parameters.items(), 2):
+def _swaps(outline: Outline, values: np.ndarray) -> list[np.ndarray]:
+    sizes, swapped = outline.sizes({}), []
+    for (one, here), (other, there) in combinations(outline.problem.unknowns.parameters.items(), 2):
         if 1 / ALIKE < sizes[one.name] / sizes[other.name] < ALIKE:
             swapped.append(values.copy())
             swapped[-1][here], swapped[-1][there] = values[there], values[here]

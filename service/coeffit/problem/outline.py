@@ -23,6 +23,8 @@ FIRST_NOISE_LIMITS = (3e-3, 0.1)
 # may be a small seed of what it becomes.
 OBSERVED_WEIGHT, FIRST_READING_WEIGHT, HIDDEN_INITIAL_WEIGHT = 3.0, 3.0, 0.15
 SPECTRAL_PEAKS = 3
+# Multiples of this, and of its roots, fill an interval evenly.
+GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +93,7 @@ class Outline:
     def sizes(self, guessed: Mapping[Symbol, float]) -> Mapping[str, float]:
         """Of the hidden states, and of the parameters and fields that have no guess."""
         problem, system = self.problem, self.problem.system
-        levels = {symbol: middle + reach / 2 for symbol, (middle, reach) in self.levels.items()}
+        levels = {symbol: float(np.quantile(places, 2 / 3)) for symbol, places in self.levels.items()}
         balance = Balance({**self.samples, **levels, **guessed}, {system.time: self.rate})
         for equation in system.equations:
             balance.equate(equation.left, equation.right)
@@ -109,37 +111,40 @@ class Outline:
             for change in changes:
                 balance.match(change.value, 0.0, OBSERVED_WEIGHT)
         sizes = balance.solve()
-        sizes.update((symbol.name, abs(level)) for symbol, level in levels.items())
+        sizes.update((symbol.name, abs(level) or 1.0) for symbol, level in levels.items())
         return sizes
 
     @cached_property
-    def levels(self) -> dict[Symbol, tuple[float, float]]:
-        """Parameters that are taken from something far from zero, as in T - Ta in kelvins, with its middle and range.
+    def levels(self) -> dict[Symbol, np.ndarray]:
+        """Parameters whose size says nothing of where they lie, each with sorted places at which to look for it.
 
-        Their size says nothing of where they lie: what matters is a small difference.
+        One that is taken from the time, such as a switch's, lies among the readings. One that is taken from something
+        far from zero, as in T - Ta in kelvins, lies in or near that thing's range.
         """
         found = {}
-        for node in self._nodes:
-            if isinstance(node, Call) and node.function == "sub":
-                for one, other in (node.arguments, node.arguments[::-1]):
-                    if (
-                        isinstance(one, Symbol)
-                        and one in self.problem.unknowns.parameters
-                        and isinstance(other, Symbol)
-                        and other in self.samples
-                    ):
-                        low, high = self.samples[other].min(), self.samples[other].max()
-                        if 0 < high - low < abs(high + low) / 2:
-                            found[one] = ((low + high) / 2, high - low)
+        differences = [node.arguments for node in self._nodes if isinstance(node, Call) and node.function == "sub"]
+        for one, other in (*differences, *(pair[::-1] for pair in differences)):
+            if isinstance(one, Symbol) and one in self.problem.unknowns.parameters and other in self.samples:
+                assert isinstance(other, Symbol)
+                values = np.sort(self.samples[other])
+                if other == Symbol(self.problem.system.time):
+                    # Most such times are delays, which come early.
+                    found[one] = np.quantile(values, np.linspace(0.2, 0.95, 50) ** 2)
+                elif 0 < np.ptp(values) < abs(values[0] + values[-1]) / 2:
+                    found[one] = np.linspace(values[0] - np.ptp(values), values[-1] + np.ptp(values), 50)
         return found
 
-    def tunings(self, turn: int) -> dict[Symbol, float]:
+    def tunings(self, turn: int, guessed: Mapping[Symbol, float]) -> dict[Symbol, float]:
         """Starts for the parameters that no random one would suit, different for each turn.
 
-        Levels lie in and around their ranges. The frequency of a sine of time has an optimum for every beat over the
-        record, so it is tuned to a peak of the data's spectrum.
+        Levels with no guess are spread over their places. The frequency of a sine of time has an optimum for every
+        beat over the record, so it is tuned to a peak of the data's spectrum.
         """
-        tuned = {symbol: middle + reach * 1.5 * np.cos(2.4 * turn) for symbol, (middle, reach) in self.levels.items()}
+        tuned = {
+            symbol: float(np.quantile(places, (turn + 1) * GOLDEN ** (1 / order) % 1))
+            for order, (symbol, places) in enumerate(self.levels.items(), 1)
+            if symbol not in guessed
+        }
         for offset, (symbol, rate) in enumerate(self._frequencies.items()):
             at_one, at_two = (abs(float(evaluate(rate, {symbol: value}))) for value in (1.0, 2.0))
             if self._peaks.size and 0 < at_one != at_two > 0:

@@ -66,6 +66,9 @@ class _Replay:
         self._bends = np.unique(np.concatenate([[], *bends["linear"]]))
         self._breaks = np.concatenate([breaks(experiment, self._dynamics), *bends["hold"]])
         self.edges = np.unique(network.mesh.edges[0, index].cpu().numpy())
+        if self._widths:
+            # The integrator could step over a short pulse. Windows crowd at every switch, so it stops at their edges.
+            self._bends = np.union1d(self._bends, self.edges)
         times = np.unique(np.concatenate([self.edges, read_at, self._breaks, self._bends]))
         self.times = times[(times >= experiment.start) & (times <= experiment.end)]
         self._rows = np.searchsorted(self.times, read_at)

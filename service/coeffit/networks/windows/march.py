@@ -4,15 +4,17 @@ With no data to hold the curves, training all the windows at once can settle on 
 a time, from a known start and short enough to converge, has only the one solution.
 """
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from coeffit.networks.windows.basis import COLLOCATION, FRESH, FRESH_WEIGHTS, NODES, Basis
+from coeffit.networks.windows.basis import COLLOCATION, FRESH, FRESH_WEIGHTS, NODE_POSITIONS, NODES, Basis
 from coeffit.networks.windows.dynamics import Dynamics, amount_symbol, width_symbol
 from coeffit.networks.windows.forcing import Forcing, breaks
 from coeffit.networks.windows.mesh import Mesh, Moments
-from coeffit.networks.windows.network import Windows
+from coeffit.networks.windows.network import Windows, skips_ramp
 from coeffit.networks.windows.scales import Scales
 from coeffit.problem.problem import Problem
 from coeffit.problem.signals import corners
@@ -23,6 +25,8 @@ TOLERANCE, LEAST_SIZE = 1e-8, 1e-4
 # A window this short, as a share of the whole, is taken whatever its error: a state may start from 0 like a root.
 SHORTEST = 1e-12
 NEWTON_STEPS, MOST_WINDOWS = 8, 100_000
+# A window that passes over a switch counts as this many tolerances off, which cuts it to a third.
+SKIPPING_ERROR = 1e4
 # Switches are ramps, over these shares of their tests' ranges. The first pass only finds the ranges.
 SOFTNESS = (1e-3, 1e-6)
 
@@ -91,6 +95,9 @@ class _Marcher:
                 watch.check()
                 right = stop if left + 1.2 * length >= stop else left + length
                 nodes, error = self._window(left, right, state, largest)
+                if math.isfinite(error):
+                    # A state that has been 0 so far has no size to measure errors by. A refused window shows one.
+                    largest = largest.where(largest > 0, nodes.abs().amax(0))
                 is_shortest = right - left < max(SHORTEST * span, 1e-14 * abs(left))
                 if (is_shortest and not error < 1 / TOLERANCE) or len(windows) > MOST_WINDOWS:
                     raise GaveUpError(
@@ -134,4 +141,13 @@ class _Marcher:
         fresh = rates(at_fresh, (self._to_fresh @ nodes)[None, None, None], self._own)[0, 0, 0]
         missed = (self._fresh_slopes @ (nodes - state) - length * fresh) * self._problem.tensor(FRESH_WEIGHTS)[:, None]
         stiffness = 1 + length * jacobian.diagonal(dim1=1, dim2=2).abs().amin(0) / NODES
-        return nodes, float((missed.cumsum(0).abs() / (size * stiffness)).max().nan_to_num(np.inf, np.inf)) / TOLERANCE
+        error = float((missed.cumsum(0).abs() / (size * stiffness)).max().nan_to_num(np.inf, np.inf)) / TOLERANCE
+        return nodes, max(error, SKIPPING_ERROR) if self._skips_a_ramp(left, right, nodes) else error
+
+    def _skips_a_ramp(self, left: float, right: float, nodes: Tensor) -> bool:
+        """A short pulse can fall between a window's points, and so show no error at all."""
+        if not self._widths:
+            return False
+        known = self._forcing.at(self._problem.tensor([[[left + (right - left) * NODE_POSITIONS]]]))
+        tests = self._dynamics.switches(known, nodes[None, None, None], self._own)
+        return bool(skips_ramp(tests / torch.stack(list(self._widths.values()))).any())

@@ -136,10 +136,8 @@ class Windows(Network):
     def _resolve_switches(self) -> None:
         """Cut windows until each switch's ramp is sampled, so that moving it changes the rows smoothly."""
         for _ in range(MOST_HALVINGS):
-            tests = self._switch_tests() / self.scales.widths[:, None, None, None]
-            low, high = tests.amin(3), tests.amax(3)
-            is_skipped = (low < RAMP_REACH) & (high > -RAMP_REACH) & (high - low > RAMP_STEP)
-            if not self._split(1 + is_skipped.any(-1).long()).any():
+            is_skipped = skips_ramp(self._switch_tests() / self.scales.widths[:, None, None, None])
+            if not self._split(1 + is_skipped.long()).any():
                 break
 
     def grid(self, experiment: int) -> Grid:
@@ -264,6 +262,12 @@ class Windows(Network):
         self.mesh, self.scales = mesh, self.scales.inherited(parents)
         self.weights = nn.Parameter(nodes.flatten(1), requires_grad=False)
         return ((mesh.lengths > 0).sum(2) > counts).any(1)
+
+
+def skips_ramp(tests: Tensor) -> Tensor:
+    """By window, for its switches' tests at its nodes, (..., nodes, switches), in units of their ramps' widths."""
+    low, high = tests.amin(-2), tests.amax(-2)
+    return ((low < RAMP_REACH) & (high > -RAMP_REACH) & (high - low > RAMP_STEP)).any(-1)
 
 
 def _first_window(context: Context) -> Context:

@@ -20,7 +20,7 @@ LINK_WEIGHT, INITIAL_WEIGHT = 10.0, 30.0
 READINGS_PER_WINDOW = 5
 # A switch's ramp starts as this share of its test's range, narrows by the factor in each stage, and ends as this
 # multiple of the tolerance, within the limits.
-FIRST_SOFTNESS, SHARPENING, LAST_SOFTNESS, SOFTNESS_LIMITS = 0.02, 0.4, 2.0, (1e-6, 2e-3)
+FIRST_SOFTNESS, SHARPENING, LAST_SOFTNESS, SOFTNESS_LIMITS = 0.02, 0.35, 0.3, (1e-6, 3e-4)
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ def _draw(outline: Outline, dynamics: Dynamics, generators: Sequence[np.random.G
     if is_bold and guessed:
         beliefs.append(({}, outline.sizes({})))
     held = [beliefs[seed % len(beliefs)] for seed in range(len(generators))]
-    exact = [outline.tunings(seed + is_bold * len(held)) for seed in range(len(held))]
+    exact = [outline.tunings(seed + is_bold * len(held), belief[0]) for seed, belief in enumerate(held)]
     if not is_bold:
         exact[0].update(guessed)
     draws = [
