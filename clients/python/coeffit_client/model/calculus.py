@@ -9,7 +9,7 @@ import numpy as np
 
 from coeffit_client.model.tree import Call, Curve, Expression, Number, Symbol, fold
 
-ZERO, ONE, TWO = Number(0.0), Number(1.0), Number(2.0)
+ZERO, ONE = Number(0.0), Number(1.0)
 
 FUNCTIONS: dict[str, Callable[..., float]] = {
     "add": operator.add,
