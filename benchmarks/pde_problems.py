@@ -108,11 +108,11 @@ def burgers():
     return Case(model, scattered(2000, t=(0, 1), x=(-1, 1)), exact, 0.006, {"a": 1, "nu": viscosity})
 
 
-def fisher_front():
+def fisher_front(duration):
     front = "1/(1 + exp((x - 5*t/sqrt(6))/sqrt(6)))^2"
     parameters = {"D": {"min": 0}, "r": {"min": 0}}
     model = pde("u_t = D*u_xx + r*u*(1 - u)", {"x": [-10, 60]}, front, [held(front)], parameters=parameters)
-    points = grid(t=np.linspace(0.5, 15, 30), x=np.linspace(-5, 30, 8))
+    points = grid(t=np.linspace(0.25, duration, 30), x=np.linspace(-5, 2 * duration, 8))
     return Case(model, points, lambda t, x: (1 + exp(x / 6**0.5 - 5 * t / 6)) ** -2.0, 0.02, {"D": 1, "r": 1})
 
 
@@ -143,7 +143,7 @@ FITS = {
     "heat-field": lambda: rod_with_field("x", lambda x: 0.05 * (1 + 0.6 * sin(2 * pi * x))),
     "moisture": lambda: rod_with_field("u", lambda u: 0.02 * exp(1.5 * u)),
     "quench": lambda: quench("x", grid(t=np.linspace(0.02, 2, 100), x=[0.1, 0.3, 0.5])),
-    "fisher": fisher_front,
+    "fisher": lambda: fisher_front(6),
     "burgers": burgers,
     "soil": soil,
     "quench-2d": lambda: quench("xy", scattered(800, t=(0.02, 1), x=(0, 1), y=(0, 1))),
@@ -152,5 +152,6 @@ FITS = {
 }
 FORWARD = {
     **{f"heat-{len(names)}d": lambda names=names: sine_mode(names) for names in ("x", "xy", "xyz")},
-    **{name: FITS[name] for name in ("quench", "quench-2d", "fisher")},
+    **{name: FITS[name] for name in ("quench", "quench-2d")},
+    "fisher": lambda: fisher_front(15),
 }

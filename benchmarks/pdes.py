@@ -26,6 +26,8 @@ def timed(work, *arguments, **options):
 def fit_row(name):
     case = FITS[name]()
     result, seconds = timed(ready().fit, case.model, case.data())
+    if result.verdict == "failed":
+        return f"| {name} | {result.provenance.network} | failed | | {seconds:.1f} | {peak_megabytes():.0f} |"
     errors = [
         f"{p} {(found.estimate - case.truth[p]) / found.stderr:+.1f} se" for p, found in result.parameters.items()
     ]

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -166,12 +166,28 @@ def _fit(jobs: Sequence[_Job], device: torch.device, watch: Watch) -> list[Resul
         results = [
             Result(verdict="failed", warnings=warnings, readings=first.readings, seconds=0, provenance=origins[0])
         ]
+    is_automatic = options.network == "auto" and first.kind == "windows" and first.dataset.system.model.space
+    if is_automatic and results[0].verdict == "failed":
+        results = [_approximately(first, device, watch) or results[0]]
     watch.report("done", 1.0)
     seconds = watch.seconds / len(jobs)
     return [
         result.model_copy(update={"seconds": seconds, "notes": job.notes})
         for result, job in zip(results, jobs, strict=True)
     ]
+
+
+def _approximately(job: _Job, device: torch.device, watch: Watch) -> Result | None:
+    """A perceptron rounds off the fronts on which patches fail. Its answer, if it has one, comes with a warning."""
+    (result,) = _fit([replace(job, kind="mlp")], device, watch)
+    warning = FitWarning(
+        code="relaxed_physics",
+        message="`windows` could not solve the equations exactly, as happens at very sharp or unstable fronts. These "
+        "numbers are from `mlp`, which rounds such fronts off, and may be biased by more than their error bars.",
+    )
+    if result.verdict == "failed":
+        return None
+    return result.model_copy(update={"verdict": "caution", "warnings": (warning, *result.warnings)})
 
 
 @contextmanager
