@@ -74,7 +74,7 @@ class Field:
             value = math.log(share / (1 - share))
         elif self.is_bounded:
             value = math.log(abs(min(above, below)) or abs(value) or 1.0)
-        return value * np.eye(len(self.curvature))[0]
+        return np.asarray(value * np.eye(len(self.curvature))[0])
 
     def features(self, points: Mapping[str, Tensor], by: tuple[str, ...] = ()) -> Tensor:
         """(..., weights): times the weights, this gives the raw output or its derivative."""
