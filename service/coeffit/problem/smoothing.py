@@ -47,7 +47,7 @@ def sketch(times: np.ndarray, values: np.ndarray) -> Sketch:
 
 def _local_mean(intervals: np.ndarray) -> np.ndarray:
     """A plain mean of a few evens out chance clusters. A geometric mean of those then keeps a steady growth."""
-    return np.exp(_moving_mean(np.log(_moving_mean(intervals, 3).clip(min=intervals.min())), 12))
+    return np.asarray(np.exp(_moving_mean(np.log(_moving_mean(intervals, 3).clip(min=intervals.min())), 12)))
 
 
 def _moving_mean(values: np.ndarray, most_reach: int) -> np.ndarray:
