@@ -156,11 +156,8 @@ def _fit(jobs: Sequence[_Job], device: torch.device, watch: Watch) -> list[Resul
             brief = [pose(few, device, p.unknowns) if is_ode and (few := condensed(p.dataset)) else p for p in problems]
             outcomes = search(brief, partial(start_network, first.kind), first.seeds, options, watch)
             watch.report("checking", 0.87)
-            for outcome, problem in zip(outcomes, problems, strict=True):
-                confirm(outcome, problem, options.physics_weight, watch)
-            results = [
-                conclude(outcome, options, origin, watch) for outcome, origin in zip(outcomes, origins, strict=True)
-            ]
+            confirm(outcomes, problems, options.physics_weight, watch)
+            results = conclude(outcomes, options, origins, watch)
     except GaveUpError as error:
         warnings = (FitWarning(code="not_converged", message=str(error)),)
         results = [
@@ -205,3 +202,6 @@ def _numerics(dataset: Dataset, kind: Kind) -> Iterator[None]:
 
 # Importing torch leaves a full collection due, which takes longer than a small fit. It belongs to start-up.
 gc.collect()
+# glibc hands large blocks back to the system when they are freed, and every step would pay to have them mapped again.
+# It keeps those that are no larger than one that it has seen freed, up to 32 MiB. This one is never touched.
+torch.empty(31 << 20, dtype=torch.uint8, device="cpu")

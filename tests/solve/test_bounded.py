@@ -8,16 +8,17 @@ from coeffit.solve.bounded import BoundedStep
 
 def test_steps_in_a_box_match_scipys():
     random = np.random.default_rng(0)
-    matrix, rows = random.normal(size=(200, 6, 3)), random.normal(size=(200, 6))
+    matrix, diagonal = random.normal(size=(200, 6, 3)), random.uniform(0.01, 1, (200, 3))
     matrix[..., 1] += 5 * matrix[..., 0]
-    lowest, highest = -random.choice([0, 0.2, 9], (200, 3)), random.choice([0.1, 9], (200, 3))
-    found = BoundedStep(*map(torch.tensor, (matrix, rows, lowest, highest))).step.numpy()
-    best = [lsq_linear(a, -b, box, method="bvls").x for a, b, *box in zip(matrix, rows, lowest, highest, strict=True)]
+    rows = random.normal(size=(200, 9))
+    limits = np.stack([-random.choice([0, 0.2, 9], (200, 3)), random.choice([0.1, 9], (200, 3))], 1)
+    found = BoundedStep(*map(torch.tensor, (matrix, diagonal, rows, limits))).step.numpy()
+    whole = np.concatenate([matrix, diagonal[..., None] * np.eye(3)], 1)
+    best = [lsq_linear(a, -b, box, method="bvls").x for a, b, box in zip(whole, rows, limits, strict=True)]
     assert found == pytest.approx(np.array(best), abs=1e-9)
 
 
 def test_a_pinned_unknown_moves_by_its_shift_and_its_partner_leaves_a_bound_to_follow():
-    matrix = torch.tensor([[[100.0, -100.0], [0.01, 0.0], [0.0, 0.01]]], dtype=torch.float64)
-    limits = torch.tensor([[[-2.0, -1.0]], [[0.0, -1.0]]], dtype=torch.float64)
-    step = BoundedStep(matrix, -torch.ones(1, 3, dtype=torch.float64) * 1e-3, *limits).step
+    parts = ([[100.0, -100.0]], [0.01, 0.01], [-1e-3] * 3, [[-2.0, -1.0], [0.0, -1.0]])
+    step = BoundedStep(*(torch.tensor([part], dtype=torch.float64) for part in parts)).step
     assert step[0].tolist() == pytest.approx([-1, -1], abs=1e-4)

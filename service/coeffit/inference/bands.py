@@ -7,12 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from coeffit.inference.curvature import Response
 from coeffit.inference.seeds import Seed
 from coeffit.inference.uncertainty import Uncertainty
 from coeffit.networks.network import Grid, Network
+from coeffit.problem.batched import stacked
 from coeffit.problem.field import Field
 from coeffit.problem.problem import Problem
 from coeffit.problem.program import evaluate
+from coeffit.problem.unknowns import Unknowns
 from coeffit_client.model.tree import Symbol
 from coeffit_client.result import Band, FieldEstimate, Trajectory
 
@@ -26,7 +29,7 @@ BLOCK = 200_000
 
 @dataclass(frozen=True)
 class Directions:
-    """Changes of weights and unknowns, a row each. Their effects add in quadrature to half a band's width."""
+    """Changes of weights and unknowns, (members, directions, ...). Their effects add in quadrature to half a band."""
 
     weights: Tensor
     unknowns: Tensor
@@ -34,60 +37,94 @@ class Directions:
     """The last so many are flat directions, and count differently."""
 
     @classmethod
-    def of(cls, uncertainty: Uncertainty) -> "Directions":
-        curvature = uncertainty.curvature
-        steps = curvature.spread.new_tensor(np.vstack([uncertainty.quantile * uncertainty.root.T, curvature.flat.T]))
-        own = curvature.spread * (uncertainty.quantile * uncertainty.widening.typical)
-        weights = torch.cat([own, curvature.elimination.expand(steps)])
-        return cls(weights, torch.cat([steps.new_zeros(len(own), steps.shape[1]), steps]), curvature.flat.shape[1])
+    def of(cls, found: Sequence[Uncertainty], response: Response) -> "Directions":
+        unknowns, spread = found[0].problem.unknowns, response.spread
+        settled = stacked([_fewer(each.quantile * each.root, unknowns).T for each in found], 0, spread.device)
+        flat = stacked([_fewer(each.curvature.flat, unknowns).T for each in found], 0, spread.device)
+        steps = torch.cat([settled, flat], 1)
+        own = spread * spread.new_tensor([each.quantile * each.widening.typical for each in found])[:, None, None]
+        following = response.elimination.expand(steps.flatten(0, 1)).unflatten(0, steps.shape[:2])
+        still = steps.new_zeros(*own.shape[:2], len(unknowns))
+        return cls(torch.cat([own, following], 1), torch.cat([still, steps], 1), flat.shape[1])
+
+
+def _fewer(root: np.ndarray, unknowns: Unknowns) -> np.ndarray:
+    """Columns that give each experiment the same covariance. None sees another's own unknowns, so they overlap."""
+    own = unknowns.by_experiment
+    if len(own) < 2 or root.shape[1] <= len(root) - own.size + own.shape[1]:
+        return root
+    seen = np.linalg.qr(np.delete(root, own.ravel(), 0).T)[0]
+    common, apart = root @ seen, np.zeros((len(root), own.shape[1]))
+    apart[own] = np.linalg.qr((root[own] - common[own] @ seen.T).mT).R.mT
+    return np.hstack([common, apart])
 
 
 class Drawer:
-    """Draws one member's curves, with a band if there are directions, and with the seeds' spread."""
+    """Draws the curves of one member for each problem, with bands if there are directions, and the seeds' spread."""
 
     def __init__(
-        self, problem: Problem, network: Network, directions: Directions | None, seeds: Sequence[Seed]
+        self,
+        problems: Sequence[Problem],
+        network: Network,
+        directions: Directions | None,
+        seeds: Sequence[Sequence[Seed]],
     ) -> None:
-        self._problem, self._network, self._directions = problem, network, directions
-        self._weights, self._unknowns = network.weights.data, network.unknowns.data
+        self._problems, self._network, self._directions = problems, network, directions
+        self._weights, self._unknowns = network.weights[:, None], network.unknowns[:, None]
         if directions:
-            self._weights = torch.cat([network.weights, network.weights + PROBE * directions.weights])
-            self._unknowns = torch.cat([network.unknowns, network.unknowns + PROBE * directions.unknowns])
-        seeds = [seed for seed in seeds if not np.isnan(seed.unknowns).any()]
-        self._others = [
-            group.population.network.select(group.population.fit.new_tensor([s.row for s in seeds if s.group is group]))
-            for group in {id(seed.group): seed.group for seed in seeds}.values()
-        ]
+            self._weights = torch.cat([self._weights, self._weights + PROBE * directions.weights], 1)
+            self._unknowns = torch.cat([self._unknowns, self._unknowns + PROBE * directions.unknowns], 1)
+        by_group: dict[int, list[tuple[int, int, Seed]]] = {}
+        for member, own in enumerate(seeds):
+            for place, seed in enumerate(own):
+                by_group.setdefault(id(seed.group), []).append((member, place, seed))
+        self._seeds, self._others = max(map(len, seeds), default=0), []
+        for entries in by_group.values():
+            members, places, chosen = zip(*entries, strict=True)
+            population = chosen[0].group.population
+            other = population.network.select(population.fit.new_tensor([seed.row for seed in chosen]))
+            self._others.append((members, places, other))
 
-    def trajectory(self, experiment: int, grid: Grid) -> Trajectory:
-        def draw(source: Network, weights: Tensor, unknowns: Tensor) -> np.ndarray:
-            return torch.cat(source.curves(experiment, grid, weights, unknowns), -1).cpu().numpy()
+    def trajectories(self, experiment: int, grids: Sequence[Grid]) -> list[Trajectory]:
+        curves, reach = self._with_reach(experiment, grids)
+        by_seed = np.full((self._seeds, *curves.shape), np.nan)
+        for members, places, other in self._others:
+            drawn = other.curves(experiment, [grids[m] for m in members], other.weights, other.unknowns).mT
+            by_seed[places, members, :, : drawn.shape[2]] = drawn.cpu().numpy()
+        spread = seed_spread(by_seed) if self._others else np.zeros_like(curves)
+        tables = np.stack([curves, curves - reach, curves + reach, spread], 2)
+        residuals = self._network.equation_residuals(experiment, grids).mT.cpu().numpy()
+        return [_trajectory(experiment, *each) for each in zip(self._problems, grids, tables, residuals, strict=True)]
 
-        problem, size = self._problem, max(BLOCK // len(next(iter(grid.values()))), 1)
-        blocks = zip(self._weights.split(size), self._unknowns.split(size), strict=True)
-        drawn = np.concatenate([draw(self._network, *block) for block in blocks])
-        curves, reach = drawn[0], np.full_like(drawn[0], np.nan)
-        if self._directions:
-            settled, flat = np.split((drawn[1:] - curves) / PROBE, [len(drawn) - 1 - self._directions.flat])
-            is_open = np.linalg.norm(flat, axis=0) > UNSETTLED * np.ptp(curves, axis=0) + 1e-6 * np.abs(curves)
-            reach = np.where(is_open, np.nan, np.linalg.norm(settled, axis=0))
-        others = [draw(other, other.weights, other.unknowns) for other in self._others]
-        spread = seed_spread(np.concatenate(others)) if others else np.zeros_like(curves)
-        bands = [
-            Band(estimate=estimate, lower=lower, upper=upper, seed_spread=apart)
-            for estimate, lower, upper, apart in zip(
-                curves.T, (curves - reach).T, (curves + reach).T, spread.T, strict=True
-            )
-        ]
-        states, columns = list(problem.system.orders), [observation.column for observation in problem.observations]
-        residuals = self._network.equation_residuals(experiment, grid).cpu().numpy()
-        return Trajectory(
-            experiment=problem.dataset.experiments[experiment].name,
-            grid=dict(grid),
-            states=dict(zip(states, bands, strict=False)),
-            observed=dict(zip(columns, bands[len(states) :], strict=True)),
-            equation_residual=dict(zip(states, residuals.T, strict=True)),
-        )
+    def _with_reach(self, experiment: int, grids: Sequence[Grid]) -> tuple[np.ndarray, np.ndarray]:
+        """Both (members, curves, points): the curves, and half their bands' widths."""
+        lengths = np.array([len(next(iter(grid.values()))) for grid in grids])
+        size, blocks = max(BLOCK // int(lengths.max() * len(grids)), 1), []
+        for weights, unknowns in zip(self._weights.split(size, 1), self._unknowns.split(size, 1), strict=True):
+            block = self._network.curves(experiment, grids, weights.flatten(0, 1), unknowns.flatten(0, 1))
+            blocks.append(block.mT.unflatten(0, weights.shape[:2]).cpu().numpy())
+        drawn = np.concatenate(blocks, 1)
+        curves = drawn[:, 0]
+        if not self._directions:
+            return curves, np.full_like(curves, np.nan)
+        changes = np.split(drawn[:, 1:] - drawn[:, :1], [drawn.shape[1] - 1 - self._directions.flat], 1)
+        settled, flat = (np.linalg.norm(each, axis=1) / PROBE for each in changes)
+        is_real = np.arange(curves.shape[2]) < lengths[:, None, None]
+        ranges = np.ptp(np.where(is_real, curves, curves[..., :1]), axis=2, keepdims=True)
+        return curves, np.where(flat > UNSETTLED * ranges + 1e-6 * np.abs(curves), np.nan, settled)
+
+
+def _trajectory(experiment: int, problem: Problem, grid: Grid, table: np.ndarray, residuals: np.ndarray) -> Trajectory:
+    count = len(next(iter(grid.values())))
+    bands = [Band(estimate=a, lower=b, upper=c, seed_spread=d) for a, b, c, d in table[..., :count]]
+    states, columns = list(problem.system.orders), [observation.column for observation in problem.observations]
+    return Trajectory(
+        experiment=problem.dataset.experiments[experiment].name,
+        grid=dict(grid),
+        states=dict(zip(states, bands, strict=False)),
+        observed=dict(zip(columns, bands[len(states) :], strict=True)),
+        equation_residual=dict(zip(states, residuals[:, :count], strict=True)),
+    )
 
 
 def field_estimate(

@@ -1,13 +1,16 @@
 """Making sure of the best seed: training it on every reading, and checking it independently."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from coeffit.inference.outcome import Outcome
+from coeffit.inference.outcome import Outcome, panels
 from coeffit.inference.seeds import gather
 from coeffit.networks.windows.network import Windows
+from coeffit.problem.batched import stacked
 from coeffit.problem.problem import Problem
 from coeffit.problem.watch import Watch
 from coeffit.solve.continuation import walk
@@ -21,45 +24,54 @@ COLLAPSED = 1e-3
 ADVICE = "Do not use these numbers. Check the equations, the initial values and the bounds, or give guesses."
 
 
-def confirm(outcome: Outcome, problem: Problem, relaxed_weight: float | None, watch: Watch) -> None:
-    """Settle `outcome.fault`. `problem` has all the readings, where the seeds may have had a condensed few."""
-    if problem is not outcome.problem:
-        _take_all_readings(outcome, problem)
-        if outcome.contenders:
-            _train_again(outcome, relaxed_weight, 1.0, watch)
-    if column := _fitted_exactly(outcome):
-        outcome.fault = (
-            f"The column {column} has so few readings that the model can pass through them all, so its noise level "
-            "cannot be estimated. Give its `sd`, or set `noise: {pooled: true}`."
-        )
-        return
+def confirm(
+    outcomes: Sequence[Outcome], problems: Sequence[Problem], relaxed_weight: float | None, watch: Watch
+) -> None:
+    """Settle each outcome's `fault`. `problems` have all the readings, where the seeds may have had a condensed few."""
+    for outcome, problem in zip(outcomes, problems, strict=True):
+        if problem is not outcome.problem:
+            _take_all_readings(outcome, problem)
+            if outcome.contenders:
+                _train_again(outcome, relaxed_weight, 1.0, watch)
+        outcome.fault = _fitted_exactly(outcome)
     for tightening in (*TIGHTENINGS, None):
-        if not (outcome.contenders and outcome.best.is_converged):
-            outcome.fault = _why_not_converged(outcome)
-            return
-        network, residuals = outcome.best.alone.population.network, outcome.residuals
+        for outcome in outcomes:
+            if not (outcome.fault or (outcome.contenders and outcome.best.is_converged)):
+                outcome.fault = _why_not_converged(outcome)
+        faults = _audit([outcome for outcome in outcomes if not outcome.fault])
+        outcomes = [outcome for outcome, fault in faults.items() if fault and relaxed_weight is None]
+        for outcome in outcomes:
+            if tightening is None or not outcome.best.group.population.network.schedule.is_exact:
+                outcome.fault = f"{faults[outcome]} {ADVICE}"
+            else:
+                _train_again(outcome, None, tightening, watch)
+
+
+def _audit(outcomes: Sequence[Outcome]) -> dict[Outcome, str | None]:
+    faults = {}
+    for panel in panels(outcomes):
         # Under misfit, what matters is the size of the residuals and not the noise that was stated.
-        audit = network.audit(problem.tensor(residuals.noise * max(1.0, float(np.sqrt(np.mean(residuals.scores**2))))))
-        outcome.equation_residual = audit.equation_residual
-        if audit.fault is None or relaxed_weight is not None:
-            return
-        if tightening is None or not network.schedule.is_exact:
-            outcome.fault = f"{audit.fault} {ADVICE}"
-            return
-        _train_again(outcome, None, tightening, watch)
+        noise = [r.noise * max(1.0, math.sqrt(r.scores @ r.scores / len(r.scores))) for r in panel.residuals()]
+        audits = panel.population.network.audit(stacked(noise, 1, panel.problems[0].device))
+        for outcome, audit in zip(panel.outcomes, audits, strict=True):
+            outcome.equation_residual, faults[outcome] = audit.equation_residual, audit.fault
+    return faults
 
 
 def _fitted_exactly(outcome: Outcome) -> str | None:
     """The likelihood then has no maximum, and a noise level near zero would give error bars of nothing."""
-    problem, likelihood = outcome.problem, outcome.best.alone.population.likelihood
-    is_tiny = ((likelihood.sd < COLLAPSED * likelihood.spread) & (likelihood.level > 0))[0].cpu().numpy()
+    problem, likelihood, row = outcome.problem, outcome.best.group.population.likelihood, outcome.best.row
+    counts: Counter[str | None] = Counter()
     for run in problem.readings.runs:
-        level = run.series.observation.noise.level
-        count = sum(
-            len(other.series.values) for other in problem.readings.runs if other.series.observation.noise.level == level
-        )
-        if is_tiny[run.span.start] and count <= problem.unknowns.scalar_count:
-            return run.series.observation.column
+        counts[run.series.observation.noise.level] += len(run.series.values)
+    for run in problem.readings.runs:
+        level, first = run.series.observation.noise.level, (row, run.span.start)
+        is_few = level is not None and counts[level] <= problem.unknowns.scalar_count
+        if is_few and likelihood.sd[first] < COLLAPSED * likelihood.spread[first]:
+            return (
+                f"The column {run.series.observation.column} has so few readings that the model can pass through them "
+                "all, so its noise level cannot be estimated. Give its `sd`, or set `noise: {pooled: true}`."
+            )
     return None
 
 

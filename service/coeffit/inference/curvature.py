@@ -1,7 +1,9 @@
 """The loss near its minimum: which directions the data determine, and how well if the readings are independent."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -29,10 +31,6 @@ BLOCK = 200_000
 class Curvature:
     """Directions are columns over the unknowns, in the user's units."""
 
-    linear: Linearisation
-    elimination: Elimination
-    information: np.ndarray
-    """(readings,): one over each reading's noise, in the data's units, under the maximum-likelihood levels."""
     determined: np.ndarray
     """(unknowns, rank): each one standard error long, so that its product with its transpose is the covariance."""
     flat: np.ndarray
@@ -43,8 +41,6 @@ class Curvature:
     """(unknowns,): the size of one unit of the chart."""
     influence: np.ndarray
     """(readings, rank): the change of each standardised prediction along each determined direction."""
-    spread: Tensor
-    """As `Elimination.spread`."""
     leverage: np.ndarray
     """(readings,): how much of its own noise each reading's fitted value follows."""
     correction: np.ndarray
@@ -54,6 +50,8 @@ class Curvature:
 
     def lies_flat(self, gradients: np.ndarray) -> np.ndarray:
         """For quantities with these gradients, (quantities, unknowns)."""
+        if not self.flat.size:
+            return np.zeros(gradients.shape[:-1], dtype=bool)
         along = np.linalg.norm(gradients @ self.flat * self.flat_reach, axis=-1)
         size = np.linalg.norm(gradients * self.slope, axis=-1)
         return np.asarray(
@@ -61,67 +59,89 @@ class Curvature:
         )
 
 
+class Response(NamedTuple):
+    """How the weights of a batch of answers can move."""
+
+    elimination: Elimination
+    spread: Tensor
+    """(members, directions, weights), as `Elimination.spread`."""
+
+
 def quantile(freedom: float) -> float:
     """Half the width of a 95% interval, in standard errors."""
     return float(stdtrit(freedom, 0.975))
 
 
-def measure_curvature(member: Population, problem: Problem) -> Curvature:
-    network, likelihood, count = member.network, member.likelihood, len(problem.readings)
-    linear = network.linearise()
-    information = likelihood.information(linear.value.data)
-    is_estimated = likelihood.level > 0
-    found = _decompose(member, linear, information, count)
-    used = float(found.leverage.sum())
+def measure_curvature(answers: Population, problems: Sequence[Problem]) -> tuple[list[Curvature], Response]:
+    """With one member for each problem."""
+    likelihood, linear = answers.likelihood, answers.network.linearise()
+    information, is_estimated = likelihood.information(linear.value.data), likelihood.level > 0
+    found, response = _decompose(answers, problems, linear, information)
     if not is_estimated.any():
-        return found
-    ratio = count / max(count - used, 0.5)
-    correction = np.where(is_estimated[0, :count].cpu().numpy(), ratio, 1.0)
-    if is_estimated[0, :count].all() and not (problem.unknowns.priors or problem.unknowns.fields):
-        found = replace(found, determined=found.determined * math.sqrt(ratio), spread=found.spread * math.sqrt(ratio))
+        return found, response
+    used = [float(each.leverage.sum()) for each in found]
+    ratios = [len(p.readings) / max(len(p.readings) - each, 0.5) for p, each in zip(problems, used, strict=True)]
+    factors = information.new_tensor(ratios).sqrt()[:, None]
+    if torch.equal(is_estimated, likelihood.present) and answers.priors.is_empty:
+        response = response._replace(spread=response.spread * factors[..., None])
+        found = [replace(each, determined=each.determined * r**0.5) for each, r in zip(found, ratios, strict=True)]
     else:
-        found = _decompose(member, linear, (information / math.sqrt(ratio)).where(is_estimated, information), count)
-    # Satterthwaite's rule, with each level's share of the information taken as its share of the leverage.
-    levels = likelihood.level[0, :count].cpu().numpy()
+        found, response = _decompose(
+            answers, problems, linear, (information / factors).where(is_estimated, information)
+        )
+    each_one = zip(found, likelihood.level.cpu().numpy(), used, ratios, strict=True)
+    return [_with_levels(*each) for each in each_one], response
+
+
+def _with_levels(found: Curvature, levels: np.ndarray, used: float, ratio: float) -> Curvature:
+    """Satterthwaite's rule, with each level's share of the information taken as its share of the leverage."""
+    levels = levels[: len(found.leverage)]
     shares, sizes = np.bincount(levels, found.leverage)[1:], np.bincount(levels)[1:]
-    strain = np.sum(shares**2 / np.maximum(sizes - shares, 0.5))
+    strain = shares @ (shares / np.maximum(sizes - shares, 0.5))
     freedom = max(used**2 / strain if strain else math.inf, 0.5)
-    plain = information[0, :count].cpu().numpy()
-    return replace(found, information=plain, correction=correction, freedom=freedom)
+    return replace(found, correction=np.where(levels > 0, ratio, 1.0), freedom=freedom)
 
 
-def _decompose(member: Population, linear: Linearisation, information: Tensor, count: int) -> Curvature:
-    network, likelihood = member.network, member.likelihood
-    elimination = linear.eliminate(information, member.physics_factor, torch.full_like(member.damping, LEAST_DAMPING))
-    slope = (member.chart.slope(network.unknowns) * ~member.is_fixed)[0].cpu().numpy()
-    prior = member.priors.rows(network.unknowns)[1][0].cpu().numpy()
-    matrix = np.vstack([elimination.root[0].cpu().numpy(), np.diag(prior)]) * slope
-    _, values, directions = np.linalg.svd(np.nan_to_num(matrix[:, slope > 0]), full_matrices=False)
-    directions = np.eye(len(slope))[:, slope > 0] @ directions.T * slope[:, None]
-    limit = max(FLAT, SOLVER_ERROR * float(likelihood.signal_to_noise[0]) * math.sqrt(count))
-    is_flat = values < limit
-    determined = directions[:, ~is_flat] / values[~is_flat]
+def _decompose(
+    answers: Population, problems: Sequence[Problem], linear: Linearisation, information: Tensor
+) -> tuple[list[Curvature], Response]:
+    network, likelihood, (members, readings) = answers.network, answers.likelihood, information.shape
+    damping = torch.full_like(answers.damping, LEAST_DAMPING)
+    elimination = linear.eliminate(information, answers.physics_factor, damping)
+    slopes = (answers.chart.slope(network.unknowns) * ~answers.is_fixed).cpu().numpy()
+    priors, is_free = torch.diag_embed(answers.priors.rows(network.unknowns)[1]), slopes[0] > 0
+    matrix = torch.cat([elimination.root, priors], 1).cpu().numpy() * slopes[:, None]
+    _, values, turned = np.linalg.svd(np.nan_to_num(matrix[..., is_free]), full_matrices=False)
+    directions = turned @ np.eye(len(is_free))[is_free] * slopes[:, None]
+    limits = (SOLVER_ERROR * likelihood.signal_to_noise * likelihood.count.sqrt()).clamp(min=FLAT).cpu().numpy()
+    determined = directions / np.where(values < limits[:, None], np.inf, values)[..., None]
 
-    def standardised(weight_steps: Tensor, unknown_steps: Tensor) -> np.ndarray:
-        return (linear.apply(weight_steps, unknown_steps).data * information)[:, :count].T.cpu().numpy()
+    def standardised(weight_steps: Tensor, unknown_steps: Tensor) -> Tensor:
+        return linear.apply(weight_steps, unknown_steps).data.view(members, -1, readings) * information[:, None]
 
-    steps = network.unknowns.new_tensor(determined.T.copy())
-    influence = standardised(elimination.expand(steps), steps) if len(steps) else np.zeros((count, 0))
-    spread, absorbed = elimination.spread(), np.zeros(count)
-    for part in spread.split(max(BLOCK // count, 1)):
-        absorbed += np.square(standardised(part, steps.new_zeros(len(part), len(slope)))).sum(1)
-    leverage = np.square(influence).sum(1) + absorbed
-    return Curvature(
-        linear=linear,
-        elimination=elimination,
-        information=information[0, :count].cpu().numpy(),
-        determined=determined,
-        flat=directions[:, is_flat],
-        flat_reach=1 / np.maximum(values[is_flat], 1e-2 * limit),
-        slope=slope,
-        influence=influence,
-        spread=spread if absorbed.sum() > NO_FREEDOM else spread[:0],
-        leverage=leverage.clip(max=1),
-        correction=np.ones(count),
-        freedom=math.inf,
-    )
+    steps, influence = information.new_tensor(determined).flatten(0, 1), np.zeros((members, 0, readings))
+    if len(steps):
+        influence = standardised(elimination.expand(steps), steps).cpu().numpy()
+    spread, absorbed = elimination.spread().unflatten(0, (members, -1)), torch.zeros_like(information)
+    for part in spread.split(max(BLOCK // information.numel(), 1), 1):
+        rows = part.flatten(0, 1)
+        absorbed += standardised(rows, steps.new_zeros(len(rows), len(is_free))).square_().sum(1)
+    leverages = (np.square(influence).sum(1) + absorbed.cpu().numpy()).clip(max=1)
+    has_freedom = absorbed.sum(1) > NO_FREEDOM
+
+    found = []
+    for member, (problem, limit) in enumerate(zip(problems, limits, strict=True)):
+        count, rank = len(problem.readings), np.count_nonzero(values[member] >= limit)
+        found.append(
+            Curvature(
+                determined=determined[member, :rank].T,
+                flat=directions[member, rank:].T,
+                flat_reach=1 / np.maximum(values[member, rank:], 1e-2 * limit),
+                slope=slopes[member],
+                influence=influence[member, :rank, :count].T,
+                leverage=leverages[member, :count],
+                correction=np.ones(count),
+                freedom=math.inf,
+            )
+        )
+    return found, Response(elimination, spread * has_freedom[:, None, None] if has_freedom.any() else spread[:, :0])

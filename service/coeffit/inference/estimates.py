@@ -24,8 +24,8 @@ def figure(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _estimate(value: float, by_seed: np.ndarray, **error_bars: object) -> Estimate:
-    seeds = {"seed_spread": figure(float(seed_spread(by_seed))), "seed_estimates": tuple(map(figure, by_seed))}
+def _estimate(value: float, by_seed: np.ndarray, spread: float, **error_bars: object) -> Estimate:
+    seeds = {"seed_spread": figure(spread), "seed_estimates": tuple(map(figure, by_seed.tolist()))}
     return Estimate.model_validate({"estimate": figure(value), **seeds, **error_bars})
 
 
@@ -34,6 +34,7 @@ def scalar_estimates(
 ) -> dict[str, Estimate]:
     """Parameters, and then initial values."""
     by_seed, estimates = np.array([seed.unknowns for seed in seeds]), {}
+    spreads = seed_spread(by_seed)
     for index, name in enumerate(problem.unknowns.names[: problem.unknowns.scalar_count]):
         error_bars: dict[str, object] = {}
         if found:
@@ -44,9 +45,9 @@ def scalar_estimates(
             if not found.is_flat[index]:
                 error_bars |= {
                     "stderr": found.stderr[index],
-                    "stderr_iid": np.linalg.norm(found.curvature.determined[index]),
+                    "stderr_iid": found.stderr_iid[index],
                 }
-        estimates[name] = _estimate(best.unknowns[index], by_seed[:, index], **error_bars)
+        estimates[name] = _estimate(best.unknowns[index], by_seed[:, index], spreads[index], **error_bars)
     return estimates
 
 
@@ -70,7 +71,10 @@ def derived_estimates(
                 gradient[column] = evaluate(partial(expression, symbol), inputs).flat[0]
             label = name if is_shared or len(problem.dataset.experiments) == 1 else f"{name}[{experiment.name}]"
             estimates[label] = _estimate(
-                values[0], values[1:], **(_carried(found, values[0], gradient) if found else {})
+                values[0],
+                values[1:],
+                float(seed_spread(values[1:])),
+                **(_carried(found, values[0], gradient) if found else {}),
             )
     return estimates
 

@@ -1,11 +1,12 @@
-"""How one fit stands: its seeds, and the answer that they give."""
+"""How each fit stands: its seeds, and the answer that they give."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from coeffit.inference.residuals import Residuals
-from coeffit.inference.seeds import Seed, contenders
+from coeffit.inference.seeds import Seed, contenders, together
 from coeffit.problem.problem import Problem
+from coeffit.solve.record import Finished
 
 
 class Outcome:
@@ -19,7 +20,7 @@ class Outcome:
         """The converged seeds that fit as well as any."""
         self.fault: str | None = None
         self.equation_residual = math.nan
-        self._residuals: Residuals | None = None
+        self.known_residuals: Residuals | None = None
 
     def rank(self, seeds: list[Seed], others: Sequence[Seed] = ()) -> None:
         """`others` may contend, but were not drawn as seeds and do not count toward the spread."""
@@ -28,12 +29,33 @@ class Outcome:
 
     def adopt(self, best: Seed) -> None:
         if best is not vars(self).get("best"):
-            self.best, self._residuals = best, None
+            self.best, self.known_residuals = best, None
 
     @property
     def residuals(self) -> Residuals:
-        if self._residuals is None:
-            member = self.best.alone.population
-            predictions = member.network.forward(member.network.weights, member.network.unknowns).data
-            self._residuals = Residuals.of(self.problem, member.likelihood, predictions)
-        return self._residuals
+        return self.known_residuals or Panel([self]).residuals()[0]
+
+
+class Panel:
+    """Fits whose answers ended in one group, so that they can be examined as one batch, with a member for each."""
+
+    def __init__(self, outcomes: Sequence[Outcome]) -> None:
+        self.outcomes, self.problems = outcomes, [outcome.problem for outcome in outcomes]
+        self.answers: Finished = together([each.best for each in outcomes]) if outcomes[1:] else outcomes[0].best.alone
+        self.population = self.answers.population
+
+    def residuals(self) -> list[Residuals]:
+        if not all(outcome.known_residuals for outcome in self.outcomes):
+            network = self.population.network
+            predictions = network.forward(network.weights, network.unknowns).data
+            found = Residuals.of(self.problems, self.population.likelihood, predictions)
+            for outcome, residuals in zip(self.outcomes, found, strict=True):
+                outcome.known_residuals = outcome.known_residuals or residuals
+        return [outcome.residuals for outcome in self.outcomes]
+
+
+def panels(outcomes: Iterable[Outcome]) -> list[Panel]:
+    by_group: dict[int, list[Outcome]] = {}
+    for outcome in outcomes:
+        by_group.setdefault(id(outcome.best.group), []).append(outcome)
+    return [Panel(each) for each in by_group.values()]

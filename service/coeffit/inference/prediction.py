@@ -28,7 +28,7 @@ def predict(
     sizes = linear.value.data[0].abs().nan_to_num(0.0)
     columns = torch.as_tensor(problem.readings.observation, device=sizes.device)
     largest = sizes.new_zeros(len(problem.observations)).scatter_reduce(0, columns, sizes, "amax")
-    audit = network.audit(largest.where(largest > 0, 1)[columns] / PRECISION)
+    (audit,) = network.audit(largest.where(largest > 0, 1)[None, columns] / PRECISION)
     if audit.fault:
         raise GaveUpError(audit.fault)
     steps = problem.tensor(givens.reaches)
@@ -36,9 +36,9 @@ def predict(
     if len(steps):
         damping = torch.full_like(member.damping, LEAST_DAMPING)
         weights = linear.eliminate(torch.zeros_like(linear.value.data), member.physics_factor, damping).expand(steps)
-    drawer = Drawer(problem, network, Directions(weights, steps), ())
+    drawer = Drawer([problem], network, Directions(weights[None], steps[None]), ())
     trajectories = tuple(
-        drawer.trajectory(index, experiment.requested) for index, experiment in enumerate(points.experiments)
+        drawer.trajectories(index, [experiment.requested])[0] for index, experiment in enumerate(points.experiments)
     )
     _require_fitted_domains(problem, trajectories)
     return trajectories, audit.equation_residual

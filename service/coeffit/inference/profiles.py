@@ -1,10 +1,10 @@
 """Profile likelihoods: hold one parameter away from its estimate, refit the rest, and see how much is lost.
 
-Both sides of every wanted parameter advance together, as members of one batch.
+Both sides of every wanted parameter advance together, as members of one batch, and so do those of other fits.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,6 +12,7 @@ import torch
 
 from coeffit.inference.curvature import Curvature
 from coeffit.networks.network import Stage
+from coeffit.problem.batched import stacked
 from coeffit.problem.watch import Watch
 from coeffit.solve.levenberg import Goal, carry, minimise
 from coeffit.solve.population import Population
@@ -38,6 +39,7 @@ DAMPING = 0.5
 class Side:
     """One parameter's profile in one direction, in the chart's coordinates."""
 
+    member: int
     index: int
     sign: int
     origin: float
@@ -112,53 +114,64 @@ class Side:
 
 
 def profile(
-    best: Finished, curvature: Curvature, reaches: Mapping[int, float], is_traced: bool, watch: Watch
-) -> dict[int, tuple[Side, Side]]:
-    """Both sides of each parameter in `reaches`, which gives its threshold in textbook standard errors."""
-    member = _loosened(best, curvature)
-    chart, unknowns = member.chart, member.network.unknowns
-    origin, lower, upper = (chart.coordinates(values)[0].tolist() for values in (unknowns, chart.lower, chart.upper))
-    errors = np.linalg.norm(curvature.determined, axis=1)
-    sides = [
-        Side(index, sign, origin[index], room, reach, reach * errors[index] / curvature.slope[index], is_traced)
-        for index, reach in reaches.items()
-        for sign, room in ((-1, origin[index] - lower[index]), (1, upper[index] - origin[index]))
-    ]
-    minimise(member, Goal(STEPS), watch)
-    _march(member, sides, float(member.loss()[0]), watch)
-    return {low.index: (low, high) for low, high in zip(sides[::2], sides[1::2], strict=True)}
+    answers: Finished,
+    curvatures: Sequence[Curvature],
+    reaches: Sequence[Mapping[int, float]],
+    is_traced: bool,
+    watch: Watch,
+) -> list[dict[int, tuple[Side, Side]]]:
+    """For each member, both sides of each parameter in `reaches`, which gives thresholds in textbook errors."""
+    wanted = [member for member, own in enumerate(reaches) if own]
+    loose = _loosened(answers.select(answers.population.fit.new_tensor(wanted)), [curvatures[m] for m in wanted])
+    chart, sides = loose.chart, []
+    found: list[dict[int, tuple[Side, Side]]] = [{} for _ in reaches]
+    places = (chart.coordinates(values).tolist() for values in (loose.network.unknowns, chart.lower, chart.upper))
+    for row, (member, origin, lower, upper) in enumerate(zip(wanted, *places, strict=True)):
+        errors = np.linalg.norm(curvatures[member].determined, axis=1) / curvatures[member].slope
+        for index, reach in reaches[member].items():
+            low, high = (
+                Side(row, index, sign, origin[index], room, reach, reach * errors[index], is_traced)
+                for sign, room in ((-1, origin[index] - lower[index]), (1, upper[index] - origin[index]))
+            )
+            found[member][index] = low, high
+            sides += [low, high]
+    minimise(loose, Goal(STEPS), watch)
+    _march(loose, sides, watch)
+    return found
 
 
-def _loosened(best: Finished, curvature: Curvature) -> Population:
-    """A copy at the weight where steps are long and the equations all but hold, with unbiased noise levels."""
-    member = best.population.select(best.population.fit.new_zeros(1))
-    sd = member.likelihood.sd.clone()
-    sd[0, : len(curvature.correction)] *= sd.new_tensor(np.sqrt(curvature.correction))
-    member.likelihood = replace(member.likelihood, sd=sd)
-    member.physics_weight = torch.minimum(FIRMNESS * best.record.settled_weight, member.physics_weight)
-    member.ridge, member.damping = torch.zeros_like(member.ridge), torch.full_like(member.damping, DAMPING)
-    return member
+def _loosened(answers: Finished, curvatures: Sequence[Curvature]) -> Population:
+    """At the weight where steps are long and the equations all but hold, with unbiased noise levels."""
+    loose, sd = answers.population, answers.population.likelihood.sd.clone()
+    corrections = stacked([curvature.correction for curvature in curvatures], 1, sd.device)
+    sd[:, : corrections.shape[1]] *= corrections.sqrt()
+    loose.likelihood = replace(loose.likelihood, sd=sd)
+    loose.physics_weight = torch.minimum(FIRMNESS * answers.record.settled_weight, loose.physics_weight)
+    loose.ridge, loose.damping = torch.zeros_like(loose.ridge), torch.full_like(loose.damping, DAMPING)
+    return loose
 
 
-def _march(member: Population, sides: list[Side], least: float, watch: Watch) -> None:
-    population = member.select(member.fit.new_zeros(len(sides)))
-    held = torch.nn.functional.one_hot(member.fit.new_tensor([side.index for side in sides]), member.anchor.shape[1])
+def _march(loose: Population, sides: list[Side], watch: Watch) -> None:
+    least, dampings = loose.loss().tolist(), loose.damping.tolist()
+    population = loose.select(loose.fit.new_tensor([side.member for side in sides]))
+    held = torch.nn.functional.one_hot(loose.fit.new_tensor([side.index for side in sides]), loose.anchor.shape[1])
     population.is_fixed = population.is_fixed | (held > 0)
-    for _ in range(ROUNDS):
+    for rounds in range(ROUNDS):
         goals = {row: goal for row, side in enumerate(sides) if (goal := side.next_distance()) is not None}
         if not goals:
             return
         if len(goals) < len(sides):
-            going = member.fit.new_tensor(list(goals))
+            going = loose.fit.new_tensor(list(goals))
             population, held, sides = population.select(going), held[going], [sides[row] for row in goals]
         network, chart = population.network, population.chart
+        if rounds:
+            network.adapt(Stage(population.physics_weight, FINE_TOLERANCE / population.likelihood.signal_to_noise))
         weights, unknowns = network.weights.clone(), network.unknowns.clone()
         strides = [side.sign * (goal - side.distances[-1]) for side, goal in zip(sides, goals.values(), strict=True)]
-        population.damping = member.damping.expand(len(sides)).clone()
+        population.damping = unknowns.new_tensor([dampings[side.member] for side in sides])
         carry(population, unknowns.new_tensor(strides)[:, None] * held)
         is_converged = minimise(population, Goal(STEPS, absolute=0.03, is_strict=True), watch).tolist()
-        deviances, coordinates = (population.loss() - least).tolist(), chart.coordinates(network.unknowns).cpu().numpy()
+        losses, coordinates = population.loss().tolist(), chart.coordinates(network.unknowns).cpu().numpy()
         for row, (side, goal) in enumerate(zip(sides, goals.values(), strict=True)):
-            if not side.accepts(goal, deviances[row], is_converged[row], coordinates[row]):
+            if not side.accepts(goal, losses[row] - least[side.member], is_converged[row], coordinates[row]):
                 network.weights[row], network.unknowns[row] = weights[row], unknowns[row]
-        network.adapt(Stage(population.physics_weight, FINE_TOLERANCE / population.likelihood.signal_to_noise))

@@ -1,9 +1,12 @@
 """A fit's residuals, arranged as the sensors recorded them, and the tests that need nothing else."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 from scipy.special import chdtrc, ndtr
 from torch import Tensor
 
@@ -30,15 +33,21 @@ class Residuals:
     sd: np.ndarray
     noise: np.ndarray
     """In the data's units, whatever the kind."""
+    log_likelihood: float
 
     @classmethod
-    def of(cls, problem: Problem, likelihood: Likelihood, predictions: Tensor) -> "Residuals":
+    def of(cls, problems: Sequence[Problem], likelihood: Likelihood, predictions: Tensor) -> list["Residuals"]:
+        """With one member for each problem."""
         misfit, standardised = likelihood.misfit(predictions), likelihood.standardised(predictions)
         information = likelihood.information(predictions)
         scores = (-misfit.rows * misfit.slope / information).where(~likelihood.is_exact, 0)
         errors = (-likelihood.errors(predictions)[0]).where(~likelihood.is_censored, np.nan)
         arrays = (predictions, errors, standardised, scores.nan_to_num(0.0), likelihood.sd, 1 / information)
-        return cls(problem, *(array[0, : len(problem.readings)].cpu().numpy() for array in arrays))
+        tables, totals = torch.stack(arrays, 1).cpu().numpy(), likelihood.log_likelihood(predictions).tolist()
+        return [
+            cls(problem, *table[:, : len(problem.readings)], log_likelihood=total)  # type: ignore[misc]
+            for problem, table, total in zip(problems, tables, totals, strict=True)
+        ]
 
     @cached_property
     def clock(self) -> np.ndarray:
@@ -91,24 +100,33 @@ class Residuals:
         size = (one @ one + other @ other) / 2
         return float(one @ other / size) if size > 0 and len(one) > 2 else None
 
-    def is_serial(self, influence: np.ndarray | None = None) -> bool:
-        """Fitting alone makes neighbours anticorrelated, by an amount that `Curvature.influence` gives."""
-        statistics = []
+    @cached_property
+    def _lagged(self) -> list[tuple[np.ndarray, np.ndarray, float, float]]:
+        """For each lag: the pairs of readings, the sum of their products, and its standard deviation by chance."""
+        found = []
         for lag in range(1, PATTERN_LAGS + 1):
             earlier, later = self.pairs(lag)
             if len(earlier) < 4:
                 break
             products = self.normalised[earlier] * self.normalised[later]
-            total, scatter = products.sum(), products - products.mean()
+            total, repeats = float(products.sum()), 1.0
+            scatter = products - total / len(products)
             # Sensors that share their noise repeat one another's evidence.
-            together = np.bincount(self.moment[earlier], scatter)
-            repeats = max(together @ together / (scatter @ scatter), 1.0) if scatter.any() else 1.0
-            if influence is not None and self.normalised.any():
-                total += np.sum(influence[earlier] * influence[later])
-            statistics.append(total / np.sqrt(len(earlier) * repeats))
-        if not statistics:
+            if squares := scatter @ scatter:
+                together = np.bincount(self.moment[earlier], scatter)
+                repeats = max(together @ together / squares, 1.0)
+            found.append((earlier, later, total, math.sqrt(len(earlier) * repeats)))
+        return found
+
+    def is_serial(self, influence: np.ndarray | None = None) -> bool:
+        """Fitting alone makes neighbours anticorrelated, by an amount that `Curvature.influence` gives."""
+        if not (self._lagged and self.normalised.any()):
             return False
-        pattern = chdtrc(len(statistics), np.square(statistics).sum())
+        statistics = [
+            (total + (0 if influence is None else np.vdot(influence[earlier], influence[later]))) / chance
+            for earlier, later, total, chance in self._lagged
+        ]
+        pattern = chdtrc(len(statistics), sum(each**2 for each in statistics))
         return bool(ndtr(-statistics[0]) < SERIAL_LEVEL / 2 or pattern < PATTERN_LEVEL)
 
     def roughness_ratio(self, column: int) -> float:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 import torch
 
-from coeffit.inference.outcome import Outcome
-from coeffit.inference.seeds import agrees, gather, is_alias
+from coeffit.inference.outcome import Outcome, panels
+from coeffit.inference.residuals import Residuals
+from coeffit.inference.seeds import agrees, are_aliases, gather
 from coeffit.inference.twins import try_twins
 from coeffit.networks.network import Start
 from coeffit.problem.problem import Problem
@@ -35,10 +37,9 @@ def search(
     outcomes = doubtful = [Outcome(problem) for problem in problems]
     for rounds in range(MOST_ROUNDS):
         _run_round(doubtful, starter, range(rounds * seeds, (rounds + 1) * seeds), options, watch)
-        if not (doubtful := [outcome for outcome in doubtful if _wants_more(outcome, seeds, rounds + 1)]):
+        if rounds + 1 == MOST_ROUNDS or not (doubtful := _in_doubt(doubtful, seeds, is_first=not rounds)):
             break
-    for outcome in outcomes:
-        try_twins(outcome, options.physics_weight, watch)
+    try_twins(outcomes, options.physics_weight, watch)
     return outcomes
 
 
@@ -58,19 +59,25 @@ def _run_round(outcomes: list[Outcome], starter: Starter, numbers: range, option
         outcome.rank([*outcome.seeds, *seeds])
 
 
-def _wants_more(outcome: Outcome, seeds: int, rounds: int) -> bool:
-    problem = outcome.problem
+def _in_doubt(outcomes: list[Outcome], seeds: int, is_first: bool) -> list[Outcome]:
     # A PDE's seeds are dear, and its optima few, so it gets one more round and only if it has no answer.
-    if problem.system.model.space or not outcome.best.group.population.network.schedule.is_exact:
-        return rounds == 1 and not outcome.contenders
-    if sum(agrees(seed, outcome.best, problem) for seed in outcome.contenders) < min(AGREEING, seeds):
-        return True
+    if outcomes[0].problem.system.model.space or not outcomes[0].best.group.population.network.schedule.is_exact:
+        return [outcome for outcome in outcomes if is_first and not outcome.contenders]
+    doubtful: list[Outcome] = []
+    agreed: list[Outcome] = []
+    for outcome in outcomes:
+        agreeing = sum(agrees(seed, outcome.best, outcome.problem) for seed in outcome.contenders)
+        (doubtful if agreeing < min(AGREEING, seeds) else agreed).append(outcome)
     # Every seed can fall into the same wrong optimum. That leaves a pattern in the residuals, or an alias.
-    if rounds > 1:
-        return False
-    residuals = outcome.residuals
+    for panel in panels(agreed) if is_first else ():
+        signs = zip(panel.residuals(), are_aliases(panel.population.network, panel.problems), strict=True)
+        doubtful += compress(panel.outcomes, (is_alias or _has_pattern(residuals) for residuals, is_alias in signs))
+    return doubtful
+
+
+def _has_pattern(residuals: Residuals) -> bool:
     is_close = len(residuals.sd) > MANY_READINGS and all(
         np.std(run.series.values - residuals.fitted[run.span]) < CLOSE * np.std(run.series.values)
-        for run in problem.readings.runs
+        for run in residuals.problem.readings.runs
     )
-    return (residuals.is_serial() and not is_close) or is_alias(outcome.best, problem)
+    return not is_close and residuals.is_serial()

@@ -7,7 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
+from coeffit.networks.network import Network
 from coeffit.problem.problem import Problem
+from coeffit.problem.quick import median
 from coeffit.solve.exact import NEAR_PENALTY
 from coeffit.solve.record import Finished
 
@@ -41,9 +43,15 @@ class Seed:
     @cached_property
     def alone(self) -> Finished:
         """As a population of one, for one problem."""
-        alone = self.group.select(self.group.population.fit.new_tensor([self.row]))
-        alone.population.fit = alone.population.fit * 0
-        return alone
+        return together([self])
+
+
+def together(seeds: Sequence[Seed]) -> Finished:
+    """Seeds of one group as a population of their own, each counted as a problem."""
+    fits = seeds[0].group.population.fit
+    chosen = seeds[0].group.select(fits.new_tensor([seed.row for seed in seeds]))
+    chosen.population.fit = fits.new_tensor(range(len(seeds)))
+    return chosen
 
 
 def gather(groups: Sequence[Finished], fits: int, first_number: int = 0) -> list[list[Seed]]:
@@ -53,11 +61,12 @@ def gather(groups: Sequence[Finished], fits: int, first_number: int = 0) -> list
         population, record = group.population, group.record
         unknowns = population.network.unknowns.cpu().numpy()
         sizes = population.chart.slope(population.network.unknowns).cpu().numpy()
-        columns = (population.fit, population.identity, record.log_posterior, record.is_converged, record.penalty)
-        for row, (fit, number, score, is_done, penalty) in enumerate(zip(*(c.tolist() for c in columns), strict=True)):
-            is_near = is_done or (penalty < NEAR_PENALTY and bool(record.is_fine[row]))
+        is_near = record.is_converged | ((record.penalty < NEAR_PENALTY) & record.is_fine)
+        columns = (population.fit, population.identity, record.log_posterior, record.is_converged, is_near)
+        for row, (fit, number, *standing) in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
+            score, is_converged, is_close = standing
             found[fit].append(
-                Seed(first_number + number, unknowns[row], sizes[row], score, is_done, is_near, group, row)
+                Seed(first_number + number, unknowns[row], sizes[row], score, is_converged, is_close, group, row)
             )
     return [sorted(seeds, key=lambda seed: seed.number) for seeds in found]
 
@@ -76,8 +85,8 @@ def contenders(seeds: Sequence[Seed], problem: Problem) -> list[Seed]:
     good = [
         s for s in near if s.is_converged and (near[0].score - s.score < EQUALLY_GOOD or agrees(s, near[0], problem))
     ]
-    if not all(seed.is_beside(good[0]) for seed in good):
-        good = [seed for seed in good if not is_alias(seed, problem)] or good
+    if good and (np.abs([seed.unknowns for seed in good] - good[0].unknowns) > BESIDE * good[0].sizes).any():
+        good = [seed for seed in good if not are_aliases(seed.alone.population.network, [problem])[0]] or good
         # Between exact twins, such as w and -w, rounding must not choose: take the positive, then the oftener found.
         tied = [seed for seed in good if good[0].score - seed.score < 1e-2]
         signs = [np.sign(seed.unknowns[: problem.unknowns.parameter_count]).sum() for seed in tied]
@@ -87,17 +96,26 @@ def contenders(seeds: Sequence[Seed], problem: Problem) -> list[Seed]:
     return good
 
 
-def is_alias(seed: Seed, problem: Problem) -> bool:
-    """Whether an ODE's observed curve swings faster than half the sampling rate, so that it turns unseen."""
-    if problem.system.model.space:
-        return False
-    network = seed.alone.population.network
-    for run in problem.readings.runs[:ALIAS_SERIES]:
-        grid, read_at = network.grid(run.experiment), np.unique(run.series.points[problem.system.time])
-        curve = network.curves(run.experiment, grid, network.weights, network.unknowns)[1][0, :, run.observation]
-        times, steps = grid[problem.system.time], np.diff(curve.cpu().numpy())
-        moves = np.abs(steps) > 1e-4 * np.abs(steps).max()
-        turns = times[1:][moves][1:][np.diff(np.sign(steps[moves])) != 0]
-        if len(turns) > 3 and len(read_at) > 1 and np.median(np.diff(turns)) < np.median(np.diff(read_at)):
-            return not problem.dataset.experiments[run.experiment].inputs
-    return False
+def are_aliases(network: Network, problems: Sequence[Problem]) -> list[bool]:
+    """Whether each member's observed curve swings faster than half the sampling rate, so that it turns unseen."""
+    system, found = problems[0].system, [False] * len(problems)
+    looked_at = [() if system.model.space else problem.readings.runs[:ALIAS_SERIES] for problem in problems]
+    for experiment in {run.experiment for runs in looked_at for run in runs}:
+        grids = network.grids(experiment)
+        curves = network.curves(experiment, grids, network.weights, network.unknowns).cpu().numpy()
+        for member, (problem, grid) in enumerate(zip(problems, grids, strict=True)):
+            times, is_driven = grid[system.time], bool(problem.dataset.experiments[experiment].inputs)
+            for run in looked_at[member]:
+                if run.experiment == experiment and not is_driven:
+                    curve = curves[member, : len(times), len(system.orders) + run.observation]
+                    found[member] |= _turns_unseen(times, curve, run.series.points[system.time])
+    return found
+
+
+def _turns_unseen(times: np.ndarray, curve: np.ndarray, read_at: np.ndarray) -> bool:
+    steps = curve[1:] - curve[:-1]
+    moves = np.abs(steps) > 1e-4 * np.abs(steps).max()
+    is_rising = steps[moves] > 0
+    turns = times[1:][moves][1:][is_rising[1:] != is_rising[:-1]]
+    gaps = read_at[1:] - read_at[:-1]
+    return len(turns) > 3 and median(turns[1:] - turns[:-1]) < median(gaps[gaps > 0])

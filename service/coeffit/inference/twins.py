@@ -1,11 +1,14 @@
 """Rival optima that seeds find only by luck, tried on purpose: two parameters changing places, or one its sign."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from coeffit.inference.outcome import Outcome
+from coeffit.inference.outcome import Outcome, Panel, panels
 from coeffit.inference.seeds import gather
 from coeffit.problem.draws import guesses
 from coeffit.problem.outline import Outline
@@ -22,35 +25,56 @@ ALIKE, MOST_TRIALS = 5.0, 12
 STEPS, SLACK = 12, 0.5
 
 
-def try_twins(outcome: Outcome, relaxed_weight: float | None, watch: Watch) -> None:
+class _Trial(NamedTuple):
+    unknowns: np.ndarray
+    is_held: np.ndarray
+    """While the hidden states find their new places."""
+
+
+def try_twins(outcomes: Sequence[Outcome], relaxed_weight: float | None, watch: Watch) -> None:
     """For an ODE. Where every state is observed, the curves cannot change, so only an exact symmetry is looked for."""
-    problem, best = outcome.problem, outcome.best
-    if problem.system.model.space or not (outcome.contenders and best.group.population.network.schedule.is_exact):
+    problem = outcomes[0].problem
+    if problem.system.model.space or not outcomes[0].best.group.population.network.schedule.is_exact:
         return
     seen = {observation.expression for observation in problem.observations}
     has_hidden = any(Symbol(state) not in seen for state in problem.system.orders)
-    outline = Outline(problem)
-    trials = [*(_swaps(outline, best.unknowns) if has_hidden else ()), *_flips(problem, best.unknowns)]
-    trials = [each for each in trials if ((problem.unknowns.lower <= each) & (each <= problem.unknowns.upper)).all()]
-    if not trials:
-        return
-    member, values = best.alone.population, problem.tensor(trials[:MOST_TRIALS])
-    population = member.select(member.fit.new_zeros(len(values)))
+    trials = {outcome: _trials(outcome, has_hidden) for outcome in outcomes if outcome.contenders}
+    for panel in panels(outcome for outcome, own in trials.items() if own):
+        _follow_up(panel, [trials[outcome] for outcome in panel.outcomes], has_hidden, relaxed_weight, watch)
+
+
+def _trials(outcome: Outcome, has_hidden: bool) -> list[_Trial]:
+    problem, values, outline = outcome.problem, outcome.best.unknowns, Outline(outcome.problem)
+    lower, upper, is_level = problem.unknowns.lower, problem.unknowns.upper, np.zeros(len(values), dtype=bool)
+    # Twins share their levels, and by now a switch is too sharp to be found again were it to wander.
+    for symbol in outline.levels if has_hidden else ():
+        is_level[problem.unknowns.parameters[symbol]] = True
+    twins = [*(_swaps(outline, values) if has_hidden else ()), *_flips(problem, values)]
+    allowed = [twin for twin in twins if ((lower <= twin) & (twin <= upper)).all()]
+    return [_Trial(twin, is_level | (twin != values)) for twin in allowed[:MOST_TRIALS]]
+
+
+def _follow_up(
+    panel: Panel, trials: list[list[_Trial]], has_hidden: bool, relaxed_weight: float | None, watch: Watch
+) -> None:
+    answers, tensor = panel.population, panel.problems[0].tensor
+    population = answers.select(answers.fit.new_tensor([fit for fit, own in enumerate(trials) for _ in own]))
+    values, is_held = map(tensor, zip(*(trial for own in trials for trial in own), strict=True))
     population.network.unknowns.copy_(values)
     population.restart(NOISE_WEIGHT)
     if has_hidden:
-        population.is_fixed = member.is_fixed | (values != member.network.unknowns)
-        # Twins share their levels, and by now a switch is too sharp to be found again were it to wander.
-        for symbol in outline.levels:
-            population.is_fixed[:, problem.unknowns.parameters[symbol].tolist()] = True
+        is_fixed, population.is_fixed = population.is_fixed, population.is_fixed | (is_held > 0)
         minimise(population, Goal(STEPS, absolute=0.1), watch)
-        population.is_fixed = member.is_fixed.expand_as(values)
-    least = member.loss()
-    (promising,) = torch.where(population.loss() < least + SLACK * (least + member.likelihood.count))
+        population.is_fixed = is_fixed
+    least = answers.loss()
+    (promising,) = torch.where(population.loss() < (least + SLACK * (least + answers.likelihood.count))[population.fit])
     if len(promising):
-        groups = walk(population.select(promising), watch, relaxed_weight, to_beat=problem.tensor([best.score]))
-        found = gather(groups, 1, len(outcome.seeds))[0]
-        outcome.rank(outcome.seeds, [new for new in found if not any(map(new.is_beside, outcome.seeds))])
+        to_beat = tensor([outcome.best.score for outcome in panel.outcomes])
+        groups = walk(population.select(promising), watch, relaxed_weight, to_beat=to_beat)
+        for outcome, found in zip(panel.outcomes, gather(groups, len(trials)), strict=True):
+            twins = [replace(twin, number=len(outcome.seeds) + twin.number) for twin in found]
+            if twins := [twin for twin in twins if not any(map(twin.is_beside, outcome.seeds))]:
+                outcome.rank(outcome.seeds, twins)
 
 
 def _swaps(outline: Outline, values: np.ndarray) -> list[np.ndarray]:
@@ -64,6 +88,9 @@ def _swaps(outline: Outline, values: np.ndarray) -> list[np.ndarray]:
 
 def _flips(problem: Problem, values: np.ndarray) -> list[np.ndarray]:
     """A guess settles the sign."""
-    guessed, everything = guesses(problem), np.arange(len(values))
-    unsigned = [columns for symbol, columns in problem.unknowns.parameters.items() if symbol not in guessed]
-    return [np.where(np.isin(everything, columns), -values, values) for columns in unsigned]
+    guessed, flipped = guesses(problem), []
+    for symbol, columns in problem.unknowns.parameters.items():
+        if symbol not in guessed:
+            flipped.append(values.copy())
+            flipped[-1][columns] = -values[columns]
+    return flipped

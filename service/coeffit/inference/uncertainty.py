@@ -1,18 +1,17 @@
 """Error bars and intervals for the unknowns, and which of them the data cannot fix."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from coeffit.inference.correlated import Widening, widen
-from coeffit.inference.curvature import Curvature, measure_curvature, quantile
+from coeffit.inference.curvature import Curvature, Response, measure_curvature, quantile
+from coeffit.inference.outcome import Panel
 from coeffit.inference.profiles import Side, profile
-from coeffit.inference.residuals import Residuals
 from coeffit.problem.problem import Problem
 from coeffit.problem.watch import Watch
-from coeffit.solve.record import Finished
 
 # An interval wider than this in the chart's coordinates, about ±15%, may be lopsided, so it comes from the profile.
 CURVED = 0.15
@@ -47,6 +46,10 @@ class Uncertainty:
         return np.asarray(np.linalg.norm(self.root, axis=1))
 
     @cached_property
+    def stderr_iid(self) -> np.ndarray:
+        return np.asarray(np.linalg.norm(self.curvature.determined, axis=1))
+
+    @cached_property
     def is_flat(self) -> np.ndarray:
         return self.curvature.lies_flat(np.eye(len(self.values)))
 
@@ -72,7 +75,7 @@ class Uncertainty:
         with np.errstate(invalid="ignore"):
             width, room = np.diff(self.intervals)[:, 0], unknowns.upper - unknowns.lower
             is_loose = (np.isinf(width) | (width > ACROSS * room)) & (slope > 0)
-        is_unprofiled = ~np.isin(np.arange(len(slope)), list(self.sides))
+        is_unprofiled = np.array([index not in self.sides for index in range(len(slope))], dtype=bool)
         is_loose |= is_unprofiled & (self.quantile * self.stderr > BOUNDLESS * slope)
         origin = np.arcsinh(self.values / self.knee)
         for index in [index for index in self.sides if is_loose[index]]:
@@ -95,24 +98,25 @@ class Uncertainty:
         return np.asarray(slope * directions[:, : max(1, np.sum(sizes > min(1.0, 0.3 * sizes[0])))])
 
 
-def assess(best: Finished, residuals: Residuals, is_traced: bool, watch: Watch) -> Uncertainty:
-    problem, member = residuals.problem, best.population
-    curvature = measure_curvature(member, problem)
-    widening = widen(residuals, curvature)
-    root = np.column_stack([curvature.determined @ widening.factor, best.record.drift[0].cpu().numpy()])
-    values, knee = member.network.unknowns[0].cpu().numpy(), member.chart.knee[0].cpu().numpy()
-    found = Uncertainty(problem, values, curvature, widening, root, {}, knee)
+def assess(panel: Panel, is_traced: bool, watch: Watch) -> tuple[list[Uncertainty], Response]:
+    answers, found = panel.population, []
+    curvatures, response = measure_curvature(answers, panel.problems)
+    arrays = (each.cpu().numpy() for each in (answers.network.unknowns, answers.chart.knee, panel.answers.record.drift))
+    for residuals, curvature, values, knee, drift in zip(panel.residuals(), curvatures, *arrays, strict=True):
+        widening = widen(residuals, curvature)
+        root = np.concatenate([curvature.determined @ widening.factor, drift[:, None]], 1)
+        found.append(Uncertainty(residuals.problem, values, curvature, widening, root, {}, knee))
+    reaches = [_reaches(each, is_traced, answers.network.schedule.is_exact) for each in found]
+    if any(reaches):
+        watch.report("profiling", 0.9)
+        all_sides = profile(panel.answers, curvatures, reaches, is_traced, watch)
+        found = [replace(each, sides=sides) if sides else each for each, sides in zip(found, all_sides, strict=True)]
+    return found, response
 
-    half_widths, textbook = found.quantile * found.stderr, np.linalg.norm(curvature.determined, axis=1)
-    is_wanted = is_traced | ((half_widths > CURVED * curvature.slope) & member.network.schedule.is_exact)
+
+def _reaches(found: Uncertainty, is_traced: bool, is_exact: bool) -> dict[int, float]:
+    """The parameters to profile, with their thresholds in textbook errors: widening an error bar raises its own."""
+    half_widths, textbook = found.quantile * found.stderr, found.stderr_iid
+    is_wanted = is_traced | ((half_widths > CURVED * found.curvature.slope) & is_exact)
     is_wanted &= ~found.is_flat & (textbook > 0) & math.isfinite(found.quantile)
-    # Widening an error bar is the same as raising the profile's threshold.
-    reaches = {
-        int(i): half_widths[i] / textbook[i] for i in np.flatnonzero(is_wanted[: problem.unknowns.parameter_count])
-    }
-    if not reaches:
-        return found
-    watch.report("profiling", 0.9)
-    return Uncertainty(
-        problem, values, curvature, widening, root, profile(best, curvature, reaches, is_traced, watch), knee
-    )
+    return {i: half_widths[i] / textbook[i] for i in range(found.problem.unknowns.parameter_count) if is_wanted[i]}

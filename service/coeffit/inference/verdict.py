@@ -1,4 +1,4 @@
-"""From the seeds of one fit to its result."""
+"""From the seeds of each fit to its result."""
 
 import math
 from collections.abc import Sequence
@@ -11,9 +11,10 @@ from coeffit.inference import estimates
 from coeffit.inference.bands import Directions, Drawer, field_estimate
 from coeffit.inference.diagnostics import diagnose
 from coeffit.inference.estimates import figure
-from coeffit.inference.outcome import Outcome
+from coeffit.inference.outcome import Outcome, panels
 from coeffit.inference.residuals import Residuals
 from coeffit.inference.search import AGREEING
+from coeffit.inference.seeds import Seed
 from coeffit.inference.uncertainty import Uncertainty, assess
 from coeffit.problem.problem import Problem
 from coeffit.problem.watch import Watch
@@ -22,18 +23,43 @@ from coeffit_client.requests import FitOptions
 from coeffit_client.result import FitWarning, NoiseLevel, Provenance, Result, Trajectory
 
 
-def conclude(outcome: Outcome, options: FitOptions, provenance: Provenance, watch: Watch) -> Result:
+def conclude(
+    outcomes: Sequence[Outcome], options: FitOptions, origins: Sequence[Provenance], watch: Watch
+) -> list[Result]:
     """`seconds` is left at 0."""
-    problem, best, seeds, residuals = outcome.problem, outcome.best, outcome.seeds, outcome.residuals
-    member = best.alone.population
-    if sum(seed.is_converged for seed in seeds) > 1:
-        # A seed that never converged has no estimate, and where it stopped says nothing of the spread.
-        seeds = [seed if seed.is_converged else replace(seed, unknowns=seed.unknowns * np.nan) for seed in seeds]
-    found = None if outcome.fault else assess(best.alone, residuals, options.profiles, watch)
-    drawer = Drawer(problem, member.network, Directions.of(found) if found else None, seeds)
-    trajectories = tuple(
-        drawer.trajectory(index, member.network.grid(index)) for index in range(len(problem.dataset.experiments))
-    )
+    results, origin_of = {}, dict(zip(outcomes, origins, strict=True))
+    for panel in (*panels(o for o in outcomes if o.fault), *panels(o for o in outcomes if not o.fault)):
+        network, seeds = panel.population.network, [_counted(outcome.seeds) for outcome in panel.outcomes]
+        found: Sequence[Uncertainty | None] = [None] * len(panel.residuals())
+        directions = None
+        if not panel.outcomes[0].fault:
+            found, response = assess(panel, options.profiles, watch)
+            directions = Directions.of(found, response)
+        drawn = [[seed for seed in own if seed.is_converged or not np.isnan(seed.unknowns).any()] for own in seeds]
+        drawer = Drawer(panel.problems, network, directions, drawn)
+        experiments = range(len(panel.problems[0].dataset.experiments))
+        by_fit = zip(*(drawer.trajectories(index, network.grids(index)) for index in experiments), strict=True)
+        for outcome, own, uncertainty, trajectories in zip(panel.outcomes, seeds, found, by_fit, strict=True):
+            results[outcome] = _result(outcome, own, uncertainty, trajectories, options, origin_of[outcome])
+    return [results[outcome] for outcome in outcomes]
+
+
+def _counted(seeds: list[Seed]) -> list[Seed]:
+    """A seed that never converged has no estimate, and where it stopped says nothing of the spread."""
+    if sum(seed.is_converged for seed in seeds) < 2:
+        return seeds
+    return [seed if seed.is_converged else replace(seed, unknowns=seed.unknowns * np.nan) for seed in seeds]
+
+
+def _result(
+    outcome: Outcome,
+    seeds: Sequence[Seed],
+    found: Uncertainty | None,
+    trajectories: tuple[Trajectory, ...],
+    options: FitOptions,
+    provenance: Provenance,
+) -> Result:
+    problem, best, residuals = outcome.problem, outcome.best, outcome.residuals
     if problem.system.model.space:
         trajectories = tuple(each.model_copy(update={"observed": {}}) for each in trajectories)
     scalars = list(estimates.scalar_estimates(problem, best, found, seeds).items())
@@ -62,8 +88,7 @@ def conclude(outcome: Outcome, options: FitOptions, provenance: Provenance, watc
 
 
 def _findings(outcome: Outcome, found: Uncertainty, options: FitOptions) -> dict[str, Any]:
-    problem, likelihood = outcome.problem, outcome.best.alone.population.likelihood
-    log_likelihood = float(likelihood.log_likelihood(found.curvature.linear.value.data)[0])
+    problem, log_likelihood = outcome.problem, outcome.residuals.log_likelihood
     fitted = float(found.curvature.leverage.sum()) + len({o.noise.level for o in problem.observations} - {None})
     worse = sorted((s for s in outcome.seeds if s.is_converged and s not in outcome.contenders), key=lambda s: -s.score)
     optima = estimates.distinct_optima(found, [*outcome.contenders, *worse], log_likelihood)

@@ -4,10 +4,13 @@ A network holds a batch of independent members, one for each seed. Each has `wei
 and `unknowns`, the coefficients sought. A network supplies predictions, equation residuals and a
 way to eliminate its own weights from a linear least-squares problem. Likelihoods, priors, bounds and step control are
 the optimiser's, and the same for every network.
+
+Members may belong to different problems of one model, but only where the network takes more than one at a time. Steps,
+and weights to be drawn, may have any number of rows for each member, those of one member after another.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
@@ -39,13 +42,10 @@ class Elimination(Protocol):
         """The reduced rows, (members, k), and what `expand` needs to know about these rows."""
 
     def expand(self, unknown_step: Tensor, memo: list[Tensor] | None = None) -> Tensor:
-        """The best weight step for an unknown step. With no memo the rows are zero, which gives the sensitivity.
-
-        If there is one member, and no memo, `unknown_step` may have any number of rows.
-        """
+        """The best weight step for an unknown step. With no memo the rows are zero, which gives the sensitivity."""
 
     def spread(self) -> Tensor:
-        """(directions, weights) for the only member: how its weights can vary with the unknowns held still.
+        """(members · directions, weights): how the weights can vary with the unknowns held still.
 
         The variance of a curve at a point is the sum of the squares of its changes along these directions.
         """
@@ -57,7 +57,7 @@ class Linearisation(Protocol):
         """What `forward` gives at the point of linearisation."""
 
     def apply(self, weight_step: Tensor, unknown_step: Tensor) -> Rows:
-        """The first-order change of `value`. If there is one member, the steps may have any number of rows."""
+        """The first-order change of `value`."""
 
     def eliminate(self, data_slope: Tensor, physics_factor: Tensor, damping: Tensor) -> Elimination:
         """Factor the Jacobian with its data rows times `data_slope` and its physics rows times `physics_factor`.
@@ -65,6 +65,9 @@ class Linearisation(Protocol):
         `physics_factor` and `damping` are (members,). Damping adds damping·‖weight step‖², in a norm of the network's
         choice in which a step of 1 is a large change, such as a state moving by its whole scale.
         """
+
+    def hold(self, data_slope: Tensor, physics_factor: Tensor) -> Elimination:
+        """The same with the weights held still, as under limitless damping."""
 
 
 class Schedule(NamedTuple):
@@ -135,24 +138,26 @@ class Network(nn.Module, ABC):
         """
 
     @abstractmethod
-    def grid(self, experiment: int) -> Grid:
-        """Points dense enough to draw the only member's states."""
+    def grids(self, experiment: int) -> list[Grid]:
+        """For each member, points dense enough to draw its states."""
 
     @abstractmethod
-    def curves(self, experiment: int, grid: Grid, weights: Tensor, unknowns: Tensor) -> tuple[Tensor, Tensor]:
-        """States, (members, points, states), and observed expressions, (members, points, observations).
+    def curves(self, experiment: int, grids: Sequence[Grid], weights: Tensor, unknowns: Tensor) -> Tensor:
+        """(rows, points, curves) on each member's grid, as long as the longest. Members of one problem share a grid.
 
-        They follow `System.orders` and `Problem.observations`. An observation with its own `at` is taken there. If
-        there is one member, `weights` and `unknowns` may have any number of rows.
+        The curves are those of `System.orders` and then `Problem.observations`, each at its own `at` if it has one.
         """
 
     @abstractmethod
-    def equation_residuals(self, experiment: int, grid: Grid) -> Tensor:
-        """(points, states) for the only member, as a share of each equation's typical size."""
+    def equation_residuals(self, experiment: int, grids: Sequence[Grid]) -> Tensor:
+        """(members, points, states), as a share of each equation's typical size."""
 
     @abstractmethod
-    def audit(self, sd: Tensor) -> Audit:
-        """Check the only member away from its collocation points. `sd` is each reading's noise, in the data's units."""
+    def audit(self, sd: Tensor) -> list[Audit]:
+        """Check each problem's only member away from its collocation points.
+
+        `sd` is (members, readings): the noise, in the data's units.
+        """
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Records whose tensors all have one row for each member."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,18 +9,22 @@ from torch import Tensor
 
 
 class Batched:
-    """Mix into a dataclass to take a subset of its members."""
-
-    __dataclass_fields__: Any
+    """Mix into a dataclass to take a subset of its members. What it has cached must be by member too, and is kept."""
 
     def select(self, members: Tensor) -> Self:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
-        taken = {
-            name: value[members] if isinstance(value, Tensor) else value.select(members)
-            for name, value in values.items()
-            if isinstance(value, Tensor) or hasattr(value, "select")
-        }
-        return replace(self, **taken)  # type: ignore[type-var]
+        chosen = object.__new__(type(self))
+        vars(chosen).update(_taken(vars(self), members))
+        return chosen
+
+
+def _taken(value: Any, members: Tensor) -> Any:
+    if isinstance(value, Tensor):
+        return value.index_select(0, members)
+    if isinstance(value, dict):
+        return {name: _taken(each, members) for name, each in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_taken(each, members) for each in value)
+    return value.select(members) if hasattr(value, "select") else value
 
 
 def stacked(rows: Sequence[np.ndarray], fill: float, device: torch.device) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -38,6 +39,8 @@ class Readings:
     """An index into `Problem.observations`."""
     points: Mapping[str, np.ndarray]
     values: np.ndarray
+    spans: tuple[slice, ...]
+    """Where each experiment's readings lie."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -92,12 +95,15 @@ def pose(dataset: Dataset, device: torch.device, unknowns: Unknowns | None = Non
                 span = slice(first, first + len(series.values))
                 runs.append(Run(index, columns.index(series.observation.column), series, span))
     lengths = [len(run.series.values) for run in runs]
+    experiments = np.repeat([run.experiment for run in runs], lengths)
+    firsts = np.searchsorted(experiments, range(len(dataset.experiments) + 1)).tolist()
     readings = Readings(
         tuple(runs),
-        np.repeat([run.experiment for run in runs], lengths),
+        experiments,
         np.repeat([run.observation for run in runs], lengths),
         {name: np.concatenate([run.series.points[name] for run in runs]) for name in dataset.coordinates},
         np.concatenate([run.series.values for run in runs]),
+        tuple(slice(*ends) for ends in pairwise(firsts)),
     )
     observations = tuple(seen[column] for column in columns)
     return Problem(dataset, observations, readings, list_unknowns(dataset) if unknowns is None else unknowns, device)

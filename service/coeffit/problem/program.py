@@ -53,7 +53,8 @@ def evaluate(expression: Expression, values: Mapping[Symbol, np.ndarray | float]
     return program(tensors)[0].numpy()
 
 
-def on_floats(outputs: Sequence[Expression], inputs: Sequence[Symbol]) -> Callable[[list[float]], list[float]]:
+@lru_cache(maxsize=64)
+def on_floats(outputs: tuple[Expression, ...], inputs: tuple[Symbol, ...]) -> Callable[[list[float]], list[float]]:
     """The expressions as a function of plain floats, which is far quicker than tensors for one point at a time."""
     nodes = list(walk(*outputs))
     numbers = [node for node in nodes if isinstance(node, Number)]

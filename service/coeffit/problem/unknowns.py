@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,7 +30,13 @@ class Unknowns:
     def __len__(self) -> int:
         return len(self.names)
 
-    @property
+    @cached_property
+    def by_experiment(self) -> np.ndarray:
+        """(experiments, own): the indices of the unknowns that each of several experiments has to itself."""
+        apart = [each for each in (*self.parameters.values(), *self.initial.values()) if each[0] != each[-1]]
+        return np.array(apart, dtype=int).T
+
+    @cached_property
     def parameter_count(self) -> int:
         return max((int(columns.max()) + 1 for columns in self.parameters.values()), default=0)
 

@@ -1,8 +1,10 @@
 """The coordinates in which unknowns take their steps."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -28,6 +30,8 @@ class Chart(Batched):
     """False for an estimated initial value."""
     lower: Tensor
     upper: Tensor
+    has_fields: bool
+    has_bounds: bool
 
     @classmethod
     def of(cls, problem: Problem, scale: Tensor) -> Self:
@@ -41,26 +45,40 @@ class Chart(Batched):
             is_linear | (index < unknowns.parameter_count),
             lower,
             upper,
+            has_fields=bool(unknowns.fields),
+            has_bounds=bool(np.isfinite([unknowns.lower, unknowns.upper]).any()),
         )
 
     def coordinates(self, values: Tensor) -> Tensor:
         ratio = values / self.knee
-        return ratio.where(self.is_linear, ratio.asinh())
-
-    def values(self, coordinates: Tensor) -> Tensor:
-        return self.knee * coordinates.where(self.is_linear, coordinates.sinh())
+        return self._for_each(ratio, ratio.asinh())
 
     def slope(self, values: Tensor) -> Tensor:
         """The change of each value for a unit step."""
-        return self.knee.where(self.is_linear, torch.hypot(values, self.knee))
+        return self._for_each(self.knee, torch.hypot(values, self.knee))
 
     def moved(self, values: Tensor, step: Tensor) -> Tensor:
         """Values after a step. One that does not move keeps every digit, and one that reaches a bound is on it."""
-        moved = self.values(self.coordinates(values) + step).where(step != 0, values)
-        moved = self.lower.where(moved <= self.lower + 1e-12 * self.slope(moved), moved)
-        return self.upper.where(moved >= self.upper - 1e-12 * self.slope(moved), moved)
+        coordinates = self.coordinates(values) + step
+        moved = (self.knee * self._for_each(coordinates, coordinates.sinh())).where(step != 0, values)
+        if not self.has_bounds:
+            return moved
+        near_lower, near_upper = self._near_bounds
+        return self.upper.where(moved >= near_upper, self.lower.where(moved <= near_lower, moved))
 
-    def step_limits(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        room = self.coordinates(torch.stack([self.lower, self.upper])) - self.coordinates(values)
-        room = room.where(room.abs() < ARRIVAL, APPROACH * room).clamp(-LONGEST_STEP, LONGEST_STEP)
-        return room[0], room[1]
+    def step_limits(self, coordinates: Tensor) -> Tensor:
+        """(members, 2, unknowns): the lowest step and the highest."""
+        room = self._bounds - coordinates.unsqueeze(1)
+        return room.where(room.abs() < ARRIVAL, APPROACH * room).clamp_(-LONGEST_STEP, LONGEST_STEP)
+
+    @cached_property
+    def _bounds(self) -> Tensor:
+        return torch.stack([self.coordinates(self.lower), self.coordinates(self.upper)], 1)
+
+    @cached_property
+    def _near_bounds(self) -> tuple[Tensor, Tensor]:
+        low, high = (1e-12 * self.slope(bound).nan_to_num(posinf=0.0) for bound in (self.lower, self.upper))
+        return self.lower + low, self.upper - high
+
+    def _for_each(self, of_fields: Tensor, of_scalars: Tensor) -> Tensor:
+        return of_fields.where(self.is_linear, of_scalars) if self.has_fields else of_scalars

@@ -1,6 +1,7 @@
 """Training a network on its equations alone, with every unknown given."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -15,11 +16,11 @@ PRECISION = 1e4
 
 
 class _NoReadings(Likelihood):
-    @property
+    @cached_property
     def count(self) -> Tensor:
         return torch.ones_like(self.sd[:, 0])
 
-    @property
+    @cached_property
     def signal_to_noise(self) -> Tensor:
         return PRECISION * self.count
 
@@ -34,8 +35,6 @@ def without_data(problem: Problem, network: Network) -> Population:
     readings, ones = population.likelihood, torch.ones_like(population.likelihood.sd)
     blank = replace(readings, values=ones, sd=ones, present=ones < 0, kinds=frozenset())
     population.likelihood, population.is_fixed = _NoReadings(**vars(blank)), torch.ones_like(population.is_fixed)
-    population.priors = replace(
-        population.priors, base_stiffness=0 * values, curvature=0 * values, is_log=values != values
-    )
+    population.priors = replace(population.priors, base_stiffness=0 * values, curvature=0 * values, is_empty=True)
     population.physics_weight, population.damping = torch.ones_like(ones[:, 0]), torch.ones_like(ones[:, 0])
     return population

@@ -15,7 +15,7 @@ from torch import Tensor
 from coeffit.networks.network import Rows
 from coeffit.problem.watch import Watch
 from coeffit.solve.bounded import BoundedStep
-from coeffit.solve.population import Population
+from coeffit.solve.population import Population, Pull
 
 GOOD_GAIN = 0.75
 CORRECTIONS = 5
@@ -50,25 +50,27 @@ def minimise(population: Population, goal: Goal, watch: Watch) -> Tensor:
     is_converged = torch.zeros_like(population.fit, dtype=torch.bool)
     is_moving = ~is_converged
     is_strict = is_converged | goal.is_strict
+    is_free = ~population.is_fixed
+    if goal.holds_coefficients:
+        is_free &= ~population.chart.is_coefficient
     for taken in range(1, goal.steps + 1):
         watch.check()
-        step = _Step(population, goal)
+        step = _Step(population, goal, is_free)
         point, gain = step.best_point(is_moving)
-        is_better = is_moving & (point.loss < step.loss)
-        network.weights.copy_(point.weights.where(is_better[:, None], network.weights))
-        network.unknowns.copy_(point.unknowns.where(is_better[:, None], network.unknowns))
-        is_converged |= (
-            is_moving & step.is_last(gain) & (~is_strict | (population.damping <= LIGHT_DAMPING * step.unit))
-        )
+        is_better = (is_moving & (point.loss < step.loss)).unsqueeze(1)
+        torch.where(is_better, point.weights, network.weights, out=network.weights)
+        torch.where(is_better, point.unknowns, network.unknowns, out=network.unknowns)
+        is_last = is_moving & step.is_last(gain)
+        is_converged |= is_last & ~(is_strict & (population.damping > LIGHT_DAMPING * step.unit))
         population.damping = step.next_damping(gain).where(is_moving, population.damping)
-        is_moving = ~is_converged & step.loss.isfinite() & (population.damping < MOST_DAMPING)
+        is_moving = ~is_converged & (step.loss < math.inf) & (population.damping < MOST_DAMPING)
         # The factors are the largest thing in memory, so these go before the next are made.
         del step
-        moving = is_moving.nonzero()[:, 0]
-        if not len(moving):
+        idle = len(population) - int(is_moving.sum())
+        if idle == len(population):
             break
-        idle = len(population) - len(moving)
-        if 3 * idle >= len(population) and idle * network.weights.shape[1] >= WORTH_LEAVING:
+        if taken < goal.steps and 3 * idle >= len(population) and idle * network.weights.shape[1] >= WORTH_LEAVING:
+            moving = is_moving.nonzero()[:, 0]
             rest = population.select(moving)
             left = replace(goal, steps=goal.steps - taken, is_strict=is_strict[moving])
             is_converged[moving] = minimise(rest, left, watch)
@@ -81,7 +83,8 @@ def minimise(population: Population, goal: Goal, watch: Watch) -> Tensor:
 def carry(population: Population, shift: Tensor) -> None:
     """Move fixed unknowns by `shift`, in the chart's coordinates, and let all else follow along the valley."""
     network = population.network
-    point, _ = _Step(population, Goal(steps=1), shift).best_point(torch.ones_like(population.fit, dtype=torch.bool))
+    step = _Step(population, Goal(steps=1), ~population.is_fixed, shift)
+    point, _ = step.best_point(torch.ones_like(population.fit, dtype=torch.bool))
     is_sound = point.loss.isfinite()[:, None]
     network.unknowns.copy_(point.unknowns.where(is_sound, population.chart.moved(network.unknowns, shift)))
     network.weights.copy_(point.weights.where(is_sound, network.weights))
@@ -90,56 +93,60 @@ def carry(population: Population, shift: Tensor) -> None:
 class _Step:
     """One linearisation, its factors, and the steps that they give."""
 
-    def __init__(self, population: Population, goal: Goal, shift: Tensor | float = 0.0) -> None:
+    def __init__(self, population: Population, goal: Goal, is_free: Tensor, shift: Tensor | None = None) -> None:
         self._population, network, chart = population, population.network, population.chart
-        self._factor = population.physics_factor[:, None]
-        self._linear = network.linearise()
-        misfit = population.likelihood.misfit(self._linear.value.data)
-        self._data_slope, self._slope = misfit.slope, chart.slope(network.unknowns)
-        self._rows = Rows(misfit.rows, self._linear.value.physics * self._factor, self._linear.value.prior)
-        own_rows, own_slopes = population.unknown_rows(network.unknowns)
-        penalty = _squared(self._rows.physics)
-        self.loss = misfit.deviance + penalty + _squared(self._rows.prior) + _squared(own_rows)
-        self.unit = (misfit.deviance / population.likelihood.count).clamp(min=0.1)
+        factor, self._linear = population.physics_factor, network.linearise()
+        value, self._factor, self._slope = self._linear.value, factor.unsqueeze(1), chart.slope(network.unknowns)
+        misfit, pull = population.likelihood.misfit(value.data), population.pull(network.unknowns)
+        self._data_slope, self._rows = misfit.slope, Rows(misfit.rows, value.physics * self._factor, value.prior)
+        self.loss = self._total(misfit.deviance, self._rows, pull)
+        self.unit = (misfit.deviance / population.likelihood.count).clamp_(min=0.1)
 
-        damping = population.damping
-        weight_damping = torch.full_like(damping, MOST_DAMPING) if goal.holds_weights else damping
-        self._elimination = self._linear.eliminate(misfit.slope, self._factor[:, 0], weight_damping)
-        # Priors, ridge and damping each act on one unknown alone, so together they are one row for it.
-        diagonal = (own_slopes.square().sum(1) + damping[:, None]).sqrt()
-        self._diagonal_rows = (own_rows * own_slopes).sum(1) / diagonal
-        matrix = torch.cat([self._elimination.root * self._slope[:, None, :], torch.diag_embed(diagonal)], 1)
-        is_free = ~(population.is_fixed | (goal.holds_coefficients & chart.is_coefficient))
-        lowest, highest = (limit * is_free + shift for limit in chart.step_limits(network.unknowns))
+        if goal.holds_weights:
+            self._elimination = self._linear.hold(misfit.slope, factor)
+        else:
+            self._elimination = self._linear.eliminate(misfit.slope, factor, population.damping)
         reduced, memo = self._elimination.reduce(self._rows)
-        self._bounded = BoundedStep(matrix, torch.cat([reduced, self._diagonal_rows], 1), lowest, highest)
-        self._advance(self._bounded.step, memo)
+        # Priors, ridge and damping each act on one unknown alone, so together they are one row for it.
+        diagonal = (pull.curvature + population.damping.unsqueeze(1)).sqrt_().expand_as(self._slope)
+        self._diagonal_rows = pull.gradient / diagonal
+        limits = chart.step_limits(pull.coordinates) * is_free.unsqueeze(1)
+        self._bounded = BoundedStep(
+            self._elimination.root * self._slope.unsqueeze(1),
+            diagonal,
+            torch.cat([reduced, self._diagonal_rows], 1),
+            limits if shift is None else limits + shift.unsqueeze(1),
+        )
+        step = self._bounded.step
+        self._advance(step, memo)
 
-        self._length = _squared(self._bounded.step)
-        changes = (self._change.data * misfit.slope, self._change.physics * self._factor, self._change.prior)
-        change = torch.cat([*changes, (own_slopes * self._bounded.step[:, None, :]).flatten(1)], 1)
-        self._effect = _squared(change)
-        self._promise = -2 * (change * torch.cat([*self._rows, own_rows.flatten(1)], 1)).sum(1) - self._effect
+        physics = self._change.physics * self._factor
+        change = torch.cat([self._change.data * misfit.slope, physics, self._change.prior], 1)
+        squares = step * step
+        self._length, effect = squares.sum(1), _squared(change) + (pull.curvature * squares).sum(1)
+        promise = -2 * ((change * torch.cat(self._rows, 1)).sum(1) + (pull.gradient * step).sum(1)) - effect
+        self._promise, self._size, self._held_back = promise, promise.abs(), (promise - effect).abs_()
         # A step that is small only because it is damped says little of how far there is to go.
-        relative = goal.relative * (self._effect / self._promise).nan_to_num(1.0).clamp(0.1, 1) ** 2
-        self._tolerance = goal.absolute * self.unit + relative * _squared(self._rows.physics + changes[1])
+        share = (effect / promise).nan_to_num_(1.0).clamp_(0.1, 1)
+        penalty = _squared(physics.add_(self._rows.physics))
+        self._tolerance = (goal.absolute * self.unit).addcmul_(share * share, penalty, value=goal.relative)
 
     def is_last(self, gain: Tensor) -> Tensor:
         """Whether this step was too small to matter, or leaves too little for the next.
 
         What it leaves is what its quadratic model got wrong, and what damping held back: the promise less the effect.
         """
-        left = (1 - gain).abs() * self._promise + (self._promise - self._effect).abs()
-        return (self._promise.abs() < self._tolerance) | ((gain > GOOD_GAIN) & (left < self._tolerance))
+        left = torch.addcmul(self._held_back, (gain - 1).abs_(), self._promise)
+        return (self._size < self._tolerance) | ((gain > GOOD_GAIN) & (left < self._tolerance))
 
     def best_point(self, is_moving: Tensor) -> tuple[Point, Tensor]:
         """The best of the step and its corrections, and the share of the promise that it keeps."""
         best, found = self._try()
-        wants_more = is_moving & (self._promise.abs() > 1e-6 * self.unit)
+        wants_more = is_moving & (self._size > 1e-6 * self.unit)
         latest, is_stiff = best, self._population.network.schedule.is_stiff
+        promised = self.loss - self._promise
         for _ in range(CORRECTIONS):
-            wants_more &= best.loss - self.loss + self._promise > (1 - GOOD_GAIN) * self._promise.abs()
-            wants_more &= latest.loss.isfinite()
+            wants_more &= (best.loss - promised > (1 - GOOD_GAIN) * self._size) & (latest.loss < math.inf)
             if not wants_more.any():
                 break
             if is_stiff:
@@ -154,29 +161,29 @@ class _Step:
                 latest.loss.where(is_better, best.loss),
             )
             # Corrections that converge at least halve what is still missing from the promise.
-            wants_more &= latest.loss - self.loss + self._promise < 0.5 * (before.loss - self.loss + self._promise)
+            wants_more &= latest.loss - promised < 0.5 * (before.loss - promised)
             if is_stiff:
                 # New factors cost as much as a new step, so any gain at all will do.
                 wants_more &= best.loss > self.loss
-        return best, ((self.loss - best.loss) / self._promise.abs()).nan_to_num(-1.0)
+        return best, ((self.loss - best.loss) / self._size).nan_to_num_(-1.0)
 
     def next_damping(self, gain: Tensor) -> Tensor:
         damping = self._population.damping
         # After a refusal, go straight to the damping that would about halve the step.
-        halving = (self._promise.abs() / self._length).nan_to_num(0.0).clamp(4 * damping, 1e3 * damping)
-        eased = damping * (1 - (2 * gain.clamp(0, 1) - 1) ** 3).clamp(min=0.1)
+        halving = (self._size / self._length).nan_to_num_(0.0).clamp_(4 * damping, 1e3 * damping)
+        eased = damping * (gain.clamp(0, 1) - 0.5).pow_(3).mul_(-8).add_(1).clamp_(min=0.1)
         updated = eased.where(gain > 0, halving)
         if not self._population.network.schedule.is_exact:
             # A hidden layer bends the valley all the way, so the damping that works changes only slowly.
             updated = updated.clamp(damping / 2, 4 * damping)
         # A step too small to matter is also too small to judge: rounding decides its gain.
-        updated = (0.03 * damping).where(self._promise.abs() < 1e-4 * self.unit, updated)
+        updated = (0.03 * damping).where(self._size < 1e-4 * self.unit, updated)
         return updated.clamp(LEAST_DAMPING, MOST_DAMPING)
 
     def _advance(self, step: Tensor, memo: list[Tensor]) -> None:
-        self._step = step
-        self._weight_step = self._elimination.expand(step * self._slope, memo)
-        self._change = self._linear.apply(self._weight_step, step * self._slope)
+        self._step, unknown_step = step, step * self._slope
+        self._weight_step = self._elimination.expand(unknown_step, memo)
+        self._change = self._linear.apply(self._weight_step, unknown_step)
 
     def _correct(self, found: Rows) -> None:
         value = self._linear.value
@@ -202,10 +209,15 @@ class _Step:
         weights = network.weights + self._weight_step
         unknowns = population.chart.moved(network.unknowns, self._step)
         found = network.forward(weights, unknowns)
-        loss = population.likelihood.misfit(found.data).deviance + _squared(found.physics * self._factor)
-        loss = loss + _squared(found.prior) + _squared(population.unknown_rows(unknowns)[0])
-        return Point(weights, unknowns, loss.nan_to_num(math.inf, math.inf)), found
+        rows = found._replace(physics=found.physics * self._factor)
+        loss = self._total(population.likelihood.misfit(found.data).deviance, rows, population.pull(unknowns))
+        return Point(weights, unknowns, loss.nan_to_num_(math.inf, math.inf)), found
+
+    @staticmethod
+    def _total(deviance: Tensor, rows: Rows, pull: Pull) -> Tensor:
+        loss = deviance + _squared(rows.physics) + pull.loss
+        return loss + _squared(rows.prior) if rows.prior.numel() else loss
 
 
 def _squared(rows: Tensor) -> Tensor:
-    return rows.square().flatten(1).sum(1)
+    return (rows * rows).sum(1)

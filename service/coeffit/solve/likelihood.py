@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -68,11 +69,11 @@ class Likelihood(Batched):
         likelihood = cls(**columns, kinds=frozenset(kinds | censoring), levels=len(names))
         return likelihood._with_variances(first**2)
 
-    @property
+    @cached_property
     def count(self) -> Tensor:
         return self.present.sum(-1).to(self.values.dtype)
 
-    @property
+    @cached_property
     def signal_to_noise(self) -> Tensor:
         ratio = (self.spread / self.sd * self.present).sum(-1) / self.count
         return ratio.clamp(min=1.0)
@@ -98,7 +99,14 @@ class Likelihood(Batched):
             slope = torch.where(self.is_log, (1 + below**2).rsqrt() / (inside * self.values), slope)
         return errors.where(self.present, 0), slope.where(self.present, 0)
 
+    @cached_property
+    def _precision(self) -> Tensor:
+        return self.present / self.sd
+
     def misfit(self, predictions: Tensor) -> Misfit:
+        if self.kinds <= {"normal"}:
+            z = (predictions.where(self.present, self.values) - self.values) * self._precision
+            return Misfit((z * z).sum(-1), z, self._precision)
         errors, slope = self.errors(predictions)
         z, slope = errors / self.sd, slope / self.sd
         if self.kinds <= {"normal", "lognormal"}:

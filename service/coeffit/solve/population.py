@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -13,6 +13,15 @@ from coeffit.problem.problem import Problem
 from coeffit.solve.chart import Chart
 from coeffit.solve.likelihood import Likelihood
 from coeffit.solve.priors import Priors
+
+
+class Pull(NamedTuple):
+    """Near some coordinates, a sum over the unknowns of loss + 2·gradient·step + curvature·step²."""
+
+    loss: Tensor
+    gradient: Tensor
+    curvature: Tensor
+    coordinates: Tensor
 
 
 @dataclass
@@ -78,9 +87,15 @@ class Population(Batched):
         priors = self.priors.rows(network.unknowns)[0].square().sum(1) + rows.prior.square().sum(1)
         return self.likelihood.misfit(rows.data).deviance + priors + penalty
 
-    def unknown_rows(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Priors and ridge, (members, 2, unknowns), and each row's slope in its own unknown's coordinate."""
-        rows, slope = self.priors.rows(values)
-        ridge = self.ridge.sqrt()[:, None] * ~self.chart.is_linear
-        pull = ridge * (self.chart.coordinates(values) - self.anchor)
-        return torch.stack([rows, pull], 1), torch.stack([slope * self.chart.slope(values), ridge], 1)
+    def pull(self, values: Tensor) -> Pull:
+        """What the priors and the ridge add to the loss."""
+        chart, coordinates = self.chart, self.chart.coordinates(values)
+        curvature = self.ridge.unsqueeze(1) * ~chart.is_linear if chart.has_fields else self.ridge.unsqueeze(1)
+        away = coordinates - self.anchor
+        gradient = curvature * away
+        loss = gradient * away
+        if not self.priors.is_empty:
+            rows, slope = self.priors.rows(values)
+            slope = slope * chart.slope(values)
+            loss, gradient, curvature = loss + rows * rows, gradient + rows * slope, curvature + slope * slope
+        return Pull(loss.sum(1), gradient, curvature, coordinates)

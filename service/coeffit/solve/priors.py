@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -38,6 +39,7 @@ class Priors(Batched):
     curvature: Tensor
     smoothness: Tensor
     fields: tuple[slice, ...]
+    is_empty: bool
     is_constrained: bool
     """Whether a boundary condition says something of a field alone."""
 
@@ -62,6 +64,7 @@ class Priors(Batched):
             curvature=problem.tensor(curvature) / scale**2,
             smoothness=problem.tensor(smoothness).expand_as(start),
             fields=tuple(field.columns for field in unknowns.fields.values()),
+            is_empty=not (unknowns.priors or unknowns.fields),
             is_constrained=any(
                 problem.system.orders.keys().isdisjoint(s.name for s in symbols(c.equation.left, c.equation.right))
                 for c in problem.system.conditions
@@ -70,11 +73,17 @@ class Priors(Batched):
 
     def rows(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The rows, and each one's slope in its own unknown."""
-        stiffness = (self.base_stiffness**2 + self.smoothness * self.curvature).sqrt()
+        stiffness = self._stiffness
+        if self.is_empty:
+            return stiffness, stiffness
         # A lognormal density is normal in the logarithm, over the value: its peak lies sd² lower.
         logged = values.log() + stiffness**-2
         rows = (logged.where(self.is_log, values) - self.centre) * stiffness
         return rows, (stiffness / values).where(self.is_log, stiffness)
+
+    @cached_property
+    def _stiffness(self) -> Tensor:
+        return (self.base_stiffness**2 + self.smoothness * self.curvature).sqrt()
 
     def with_best_smoothness(self, values: Tensor, slope: Tensor, problems: Sequence[tuple[Tensor, Tensor]]) -> Self:
         """Choose each field's smoothness by the marginal likelihood of the readings.

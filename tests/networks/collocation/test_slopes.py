@@ -65,7 +65,7 @@ def test_each_derivative_is_the_slope_of_the_one_below(build):
 def test_an_odes_initial_values_hold_whatever_the_weights():
     network = start(MlpNetwork, {**SPRING, "initial": {"u": 1.5, "u'": "-k"}, "time": {"start": 0}}, spring_data(), 1)
     t = np.array([0, 1e-7])
-    u = network.curves(0, {"t": t}, jitter(network.weights, 1.0), network.unknowns)[0][0, :, 0].numpy()
+    u = network.curves(0, [{"t": t}], jitter(network.weights, 1.0), network.unknowns)[0, :, 0].numpy()
     assert u[0] == 1.5
     assert (u[1] - u[0]) / t[1] == pytest.approx(-float(network.unknowns), rel=1e-4)
 
@@ -82,4 +82,4 @@ def test_widening_keeps_the_curves():
 def test_the_audit_refuses_curves_that_solve_nothing(build):
     problem = pose(bind(load_model(STEPPED_ROD), (read_table(READINGS),)), torch.device("cpu"))
     untrained = start_forward(build, problem, problem.tensor([[0.05]]), np.random.default_rng(0))
-    assert untrained.audit(problem.tensor(np.full(20, 1e-3))).fault
+    assert untrained.find_fault(problem.tensor(np.full(20, 1e-3)))

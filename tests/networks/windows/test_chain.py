@@ -9,33 +9,37 @@ OWN = NODES * STATES
 
 
 def random_chain(windows):
-    """Each window's rows, and the same problem as one dense matrix with the unknowns last."""
-    blocks = np.random.default_rng(windows).normal(size=(windows, 3 * OWN, OWN + STATES + UNKNOWNS))
-    blocks[0, :, OWN : OWN + STATES] = 0
-    dense = np.zeros((windows, 3 * OWN, STATES + windows * OWN + UNKNOWNS))
+    """The chain, and the same problem as one dense matrix: nodes, the start, the unknowns and the right-hand side."""
+    blocks = np.random.default_rng(windows).normal(size=(windows, 3 * OWN, OWN + STATES + UNKNOWNS + 1))
+    dense = np.zeros((windows, 3 * OWN, windows * OWN + STATES + UNKNOWNS + 1))
     for window, block in enumerate(blocks):
-        dense[window, :, window * OWN : window * OWN + STATES] = block[:, OWN : OWN + STATES]
-        dense[window, :, window * OWN + STATES : (window + 1) * OWN + STATES] = block[:, :OWN]
-    dense[..., -UNKNOWNS:] = blocks[..., -UNKNOWNS:]
-    return Chain(torch.tensor(blocks)[None, None], NODES, STATES), dense.reshape(-1, dense.shape[-1])[:, STATES:]
+        after = window * OWN if window else windows * OWN + STATES
+        dense[window, :, after - STATES : after] = block[:, OWN : OWN + STATES]
+        dense[window, :, window * OWN : (window + 1) * OWN] = block[:, :OWN]
+    dense[..., -UNKNOWNS - 1 :] = blocks[..., -UNKNOWNS - 1 :]
+    dense = dense.reshape(-1, dense.shape[-1])
+    return Chain(torch.tensor(blocks)[None].mT.contiguous(), NODES, STATES), dense[:, :-1], dense[:, -1]
 
 
-@pytest.mark.parametrize("windows", [1, 2, 3, 5, 8, 11])
+@pytest.mark.parametrize("windows", [1, 2, 6, 7, 11, 41])
 def test_cyclic_reduction_solves_the_dense_problem(windows):
-    chain, dense = random_chain(windows)
-    rows = np.random.default_rng(0).normal(size=len(dense))
-    reduced, memo = chain.reduce(torch.tensor(rows).view(1, 1, windows, -1, 1))
-    unknowns = -torch.linalg.lstsq(chain.root, reduced).solution
-    found = torch.cat([chain.expand(unknowns, memo).flatten(), unknowns.flatten()])
-    assert found.numpy() == pytest.approx(np.linalg.lstsq(dense, -rows)[0], abs=1e-12)
-    covariance = np.linalg.inv(dense.T @ dense)[-UNKNOWNS:, -UNKNOWNS:]
-    assert torch.linalg.inv(chain.root.mT @ chain.root)[0, 0].numpy() == pytest.approx(covariance, abs=1e-12)
+    chain, dense, first_rows = random_chain(windows)
+    other_rows, root = np.random.default_rng(0).normal(size=len(dense)), chain.rest[0, :-1].T
+    for rows, (reduced, memo) in (
+        (first_rows, (chain.rest[:, -1], chain.memo)),
+        (other_rows, chain.reduce(torch.tensor(other_rows).view(1, windows, -1))),
+    ):
+        unknowns = -torch.linalg.solve(root, reduced[0])
+        found = torch.cat([chain.expand(unknowns[None, None], memo).flatten(), unknowns])
+        assert found.numpy() == pytest.approx(np.linalg.lstsq(dense, -rows)[0], abs=1e-12)
+    covariance = np.linalg.inv(dense.T @ dense)[windows * OWN :, windows * OWN :]
+    assert torch.linalg.inv(root.T @ root).numpy() == pytest.approx(covariance, abs=1e-12)
 
 
-@pytest.mark.parametrize("windows", [1, 4, 7])
+@pytest.mark.parametrize("windows", [1, 4, 7, 41])
 def test_the_spread_gives_each_windows_own_covariance(windows):
-    chain, dense = random_chain(windows)
-    covariance = np.linalg.inv(dense[:, :-UNKNOWNS].T @ dense[:, :-UNKNOWNS])
-    for window, columns in enumerate(chain.spread()[0, 0].numpy()):
+    chain, dense, _ = random_chain(windows)
+    covariance = np.linalg.inv(dense[:, : windows * OWN].T @ dense[:, : windows * OWN])
+    for window, steps in enumerate(chain.spread()[0].numpy()):
         own = slice(window * OWN, (window + 1) * OWN)
-        assert columns @ columns.T == pytest.approx(covariance[own, own], abs=1e-12)
+        assert steps.T @ steps == pytest.approx(covariance[own, own], abs=1e-12)

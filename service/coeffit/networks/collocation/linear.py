@@ -13,6 +13,8 @@ from coeffit.networks.network import Rows
 
 # A band's share from the weights is the root mean square of this many draws, which is within 7% of the exact figure.
 DRAWS = 100
+# Damping under which no weight moves.
+HOLDING = 1e40
 
 
 class Linear:
@@ -36,6 +38,9 @@ class Linear:
         physics = physics_factor[:, None].expand_as(self.value.physics)
         scale = self.layout.join(Rows(data_slope, physics, torch.ones_like(self.value.prior)))
         return Eliminated(self, scale, (damping[:, None] + self.layout.least_damping) * self.layout.metric)
+
+    def hold(self, data_slope: Tensor, physics_factor: Tensor) -> "Eliminated":
+        return self.eliminate(data_slope, physics_factor, torch.full_like(physics_factor, HOLDING))
 
 
 class Eliminated:

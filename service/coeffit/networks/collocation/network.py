@@ -2,6 +2,7 @@
 
 import copy
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Generic, Self, TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from coeffit.networks.collocation.layout import Layout
 from coeffit.networks.collocation.linear import Linear
 from coeffit.networks.collocation.points import Points, box_of, scatter
-from coeffit.networks.network import Grid, Network, Rows
+from coeffit.networks.network import Audit, Grid, Network, Rows
 from coeffit_client.model.tree import Expression, Symbol
 
 # Points along each axis of a drawing, by the number of coordinates.
@@ -42,6 +43,13 @@ class CollocatedNetwork(Network, Generic[L]):
     def reach(self, horizon: float) -> None:
         """Impose the rules over this first share of the time span only."""
 
+    @abstractmethod
+    def find_fault(self, sd: Tensor) -> str | None:
+        """As in `Audit`, for the only member. `sd` is (readings,)."""
+
+    def audit(self, sd: Tensor) -> list[Audit]:
+        return [Audit(self.fresh_residual(), self.find_fault(sd[0]))]
+
     def forward(self, weights: Tensor, unknowns: Tensor) -> Rows:
         pairs = zip(self.layout.blocks, self.layout.row_weights(self.sizes), strict=True)
         parts = [block.formula.values(block.probe.jets(weights), unknowns) * weight for block, weight in pairs]
@@ -59,13 +67,13 @@ class CollocatedNetwork(Network, Generic[L]):
         chosen.sizes = [size[members] for size in self.sizes]
         return chosen
 
-    def grid(self, experiment: int) -> Grid:
+    def grids(self, experiment: int) -> list[Grid]:
         box = box_of(self.problem, experiment)
         axes = {name: np.linspace(*ends, GRID_POINTS[len(box)]) for name, ends in box.items()}
-        return Points.product(experiment, axes).coordinates
+        return [Points.product(experiment, axes).coordinates] * len(self.weights)
 
-    def curves(self, experiment: int, grid: Grid, weights: Tensor, unknowns: Tensor) -> tuple[Tensor, Tensor]:
-        statement = self.layout.statement
+    def curves(self, experiment: int, grids: Sequence[Grid], weights: Tensor, unknowns: Tensor) -> Tensor:
+        statement, grid = self.layout.statement, grids[0]
 
         def draw(expressions: tuple[Expression, ...], points: Points) -> Tensor:
             block = self.layout.block(expressions, points)
@@ -78,14 +86,14 @@ class CollocatedNetwork(Network, Generic[L]):
             distinct, back = Points.of(experiment, moved).distinct(moved)
             values = draw((expression,), Points.of(experiment, distinct))
             observed.append(values[:, torch.as_tensor(back, device=values.device)])
-        return draw(statement.states, points), torch.cat(observed, -1)
+        return torch.cat([draw(statement.states, points), *observed], -1)
 
-    def equation_residuals(self, experiment: int, grid: Grid) -> Tensor:
+    def equation_residuals(self, experiment: int, grids: Sequence[Grid]) -> Tensor:
         inside = {
-            name: grid[name].clip(low + INSET * (high - low), high - INSET * (high - low))
+            name: grids[0][name].clip(low + INSET * (high - low), high - INSET * (high - low))
             for name, (low, high) in box_of(self.problem, experiment).items()
         }
-        return self.residuals(0, Points.of(experiment, inside))[0, :, : len(self.problem.system.equations)]
+        return self.residuals(0, Points.of(experiment, inside))[..., : len(self.problem.system.equations)]
 
     def residuals(self, rule: int, points: Points) -> Tensor:
         """(members, points, expressions) for one rule, as shares of its typical size."""

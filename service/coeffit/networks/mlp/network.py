@@ -15,7 +15,7 @@ from coeffit.networks.collocation.start import quenched_faces
 from coeffit.networks.collocation.statement import Rule, state_rules
 from coeffit.networks.mlp.layout import MlpLayout
 from coeffit.networks.mlp.trial import corner_distance, network_inputs, with_exact_start
-from coeffit.networks.network import Audit, Schedule, Stage
+from coeffit.networks.network import Schedule, Stage
 from coeffit.networks.windows.march import march
 from coeffit.problem.problem import Problem
 from coeffit.problem.watch import GaveUpError, Watch
@@ -79,16 +79,16 @@ class MlpNetwork(CollocatedNetwork[MlpLayout]):
         self._horizon = horizon
         self._redraw(self.layout, self.weights)
 
-    def audit(self, sd: Tensor) -> Audit:
-        residual, spread = self.fresh_residual(), self.reading_spread()
+    def find_fault(self, sd: Tensor) -> str | None:
+        spread = self.reading_spread()
         if not self.problem.system.model.space:
-            return Audit(residual, self._contradiction(torch.maximum(sd, FAULTY_CURVE * spread)))
+            return self._contradiction(torch.maximum(sd, FAULTY_CURVE * spread))
         worst = self.worst_residual()
         fault = (
             f"The network misses the equations or their conditions by {worst:.1%} of their typical size. The solution"
             " may have a front or a layer too sharp for it, or may not exist."
         )
-        return Audit(residual, None if worst <= max(FAULTY, min(float((sd / spread).mean()), 3 * FAULTY)) else fault)
+        return None if worst <= max(FAULTY, min(float((sd / spread).mean()), 3 * FAULTY)) else fault
 
     def worst_residual(self) -> float:
         """Of any rule at fresh points, for the only member: the root mean square, as a share of its typical size."""

@@ -13,7 +13,7 @@ from coeffit.networks.collocation.rates import is_mapped
 from coeffit.networks.collocation.scales import Scales
 from coeffit.networks.collocation.start import quenched_faces
 from coeffit.networks.collocation.statement import state_rules
-from coeffit.networks.network import Audit, Schedule, Stage
+from coeffit.networks.network import Schedule, Stage
 from coeffit.networks.patches.closure import close
 from coeffit.networks.patches.error import Demand, Error, estimate_errors
 from coeffit.networks.patches.layout import PatchLayout
@@ -107,7 +107,7 @@ class PatchNetwork(CollocatedNetwork[PatchLayout]):
             self.install(trial.layout, self.layout.carry(self.weights, trial.layout))
         return torch.full_like(loss, is_coarse, dtype=torch.bool)
 
-    def audit(self, sd: Tensor) -> Audit:
+    def find_fault(self, sd: Tensor) -> str | None:
         spread, is_forward = self.reading_spread(), not self.layout.scales.has_data
         noise = torch.maximum(sd, (FORWARD_NOISE if is_forward else LEAST_NOISE) * spread)
         share = float((noise / spread).mean())
@@ -117,7 +117,7 @@ class PatchNetwork(CollocatedNetwork[PatchLayout]):
             f"Solving the equations again with more features changes the answer by {excess:.2g} times what the noise"
             " allows. The solution may have a front too sharp to resolve, or may not exist."
         )
-        return Audit(self.fresh_residual(), None if excess <= 1 else fault)
+        return None if excess <= 1 else fault
 
     def _is_cleared(self, noise: float) -> bool:
         """Whether the only member's curves are, within the noise, those that last needed no cut."""

@@ -7,6 +7,7 @@ exactly solvable; more would bias the estimates at a large physics weight.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -46,14 +47,18 @@ def polynomials(positions: np.ndarray) -> np.ndarray:
     return legendre.legvander(2 * positions - 1, len(COLLOCATION) - 1)
 
 
-COLLOCATION_TO_FRESH = polynomials(FRESH) @ np.linalg.inv(polynomials(COLLOCATION))
+# Rates are checked at the collocation points and then at the fresh ones.
+CHECKED = np.concatenate([COLLOCATION, FRESH])
+# From a residual at those points to the running integral of what its interpolant through the first kind leaves out.
+_LEFT_OUT = np.hstack([-polynomials(FRESH) @ np.linalg.inv(polynomials(COLLOCATION)), np.eye(FRESH_POINTS)])
+CHECKED_TO_ERRORS = np.cumsum(FRESH_WEIGHTS[:, None] * _LEFT_OUT, 0).T.copy()
 
 
 @dataclass(frozen=True)
 class Basis(Batched):
     centres: Tensor
     steepness: Tensor
-    """Both (members, units)."""
+    """Both (members, units, 1)."""
 
     @classmethod
     def drawn(cls, generators: Sequence[np.random.Generator], device: torch.device) -> Self:
@@ -61,7 +66,7 @@ class Basis(Batched):
         shares = np.array([random.random((2, units)) for random in generators])
         centres = np.linspace(-CENTRE_REACH, CENTRE_REACH, units) + CENTRE_JITTER * (2 * shares[:, 0] - 1)
         steepness = np.interp(shares[:, 1], (0, 1), STEEPNESS)
-        return cls(torch.as_tensor(centres, device=device), torch.as_tensor(steepness, device=device))
+        return cls(*(torch.as_tensor(each[..., None], device=device) for each in (centres, steepness)))
 
     def values(self, positions: Tensor) -> Tensor:
         """(members, ..., nodes): what takes the nodes' values to the curve's, at positions (members or 1, ...)."""
@@ -71,19 +76,34 @@ class Basis(Batched):
         """Likewise for the curve's slope in the position."""
         return self._in_nodal_basis(positions, is_slope=True)
 
+    @cached_property
+    def to_checked(self) -> tuple[Tensor, Tensor]:
+        """Values and slopes at the checked points, (members, nodes, points)."""
+        positions = torch.as_tensor(CHECKED[None], device=self.centres.device)
+        return self.values(positions).mT.contiguous(), self.slopes(positions).mT.contiguous()
+
+    @cached_property
+    def frame(self) -> Tensor:
+        """(members, nodes, nodes): to the value at the left end, and then the slopes at the collocation points."""
+        frame = torch.constant_pad_nd(self.to_checked[1][..., : NODES - 1], (1, 0))
+        frame[:, 0, 0] = 1
+        return frame
+
+    @cached_property
+    def _at_nodes(self) -> tuple[Tensor, Tensor]:
+        positions = torch.as_tensor(NODE_POSITIONS[None], device=self.centres.device)
+        factors, pivots, _ = torch.linalg.lu_factor_ex(self._features(positions, is_slope=False))
+        return factors, pivots
+
     def _in_nodal_basis(self, positions: Tensor, is_slope: bool) -> Tensor:
-        at_nodes = self._features(torch.as_tensor(NODE_POSITIONS, device=positions.device)[None], is_slope=False)
         # Solving, and not multiplying by an inverse, keeps straight lines exact though the features are near-dependent.
-        solved: Tensor = torch.linalg.solve_ex(
-            at_nodes, self._features(positions.flatten(1), is_slope), left=False
-        ).result
-        return solved.reshape(len(at_nodes), *positions.shape[1:], NODES)
+        solved: Tensor = torch.linalg.lu_solve(*self._at_nodes, self._features(positions.flatten(1), is_slope))
+        return solved.mT.reshape(-1, *positions.shape[1:], NODES)
 
     def _features(self, positions: Tensor, is_slope: bool) -> Tensor:
-        z = (2 * positions - 1).expand(len(self.centres), -1)[..., None]
-        units = torch.tanh(self.steepness[:, None] * (z - self.centres[:, None]))
+        """(members, features, positions)"""
+        z = (2 * positions - 1).unsqueeze(1).expand(len(self.centres), -1, -1)
+        units, ones = (z - self.centres).mul_(self.steepness).tanh_(), torch.ones_like(z)
         if is_slope:
-            return 2 * torch.cat(
-                [torch.zeros_like(z), torch.ones_like(z), self.steepness[:, None] * (1 - units**2)], -1
-            )
-        return torch.cat([torch.ones_like(z), z, units], -1)
+            return torch.cat([0 * ones, 2 * ones, units.square_().sub_(1).mul_(-2 * self.steepness)], 1)
+        return torch.cat([ones, z, units], 1)

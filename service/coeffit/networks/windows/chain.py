@@ -1,96 +1,99 @@
 """Least squares along a chain of windows, by orthogonal cyclic reduction.
 
 A window's rows touch its own nodes, the right end of the window before it, and the unknowns. One QR factorisation for
-each window eliminates all its nodes but the right end. Neighbours are then merged in pairs, eliminating the end that
-they share, until only the unknowns are left. No normal equations are formed, so the physics weight can be raised until
-the equations hold exactly, and the last triangle still gives the error bars.
+each window eliminates all its nodes but the right end. Neighbours are then merged a few at a time, eliminating the ends
+that they share, until only the chain's start and the unknowns are left. No normal equations are formed, so the physics
+weight can be raised until the equations hold exactly, and the last triangle still gives the error bars.
 
-Leading axes are (members, experiments, windows). Right-hand sides are columns, so many can be solved at once.
+Matrices are stored as in `Level`.
 """
 
+import math
+from functools import lru_cache
+
+import numpy as np
 import torch
 from torch import Tensor
 
+from coeffit.problem.triangle import Level
 
-class _Level:
-    """The elimination of the first `count` columns of a batch of matrices."""
-
-    def __init__(self, matrix: Tensor, count: int) -> None:
-        self.count = count
-        self._reflectors, self._factors = torch.geqrf(matrix)
-        self._height = min(matrix.shape[-2:])
-        self._triangle = self._reflectors[..., :count, :count]
-        self._coupling = self._reflectors[..., :count, count:]
-        self.rest = self._reflectors[..., count : self._height, count:].triu()
-
-    def reduce(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        rotated = torch.ormqr(self._reflectors, self._factors, rows, transpose=True)
-        return rotated[..., : self.count, :], rotated[..., self.count : self._height, :]
-
-    def solve(self, rows: Tensor | None, kept: Tensor) -> Tensor:
-        known = self._coupling @ kept
-        solved: Tensor = torch.linalg.solve_triangular(
-            self._triangle, known if rows is None else known + rows, upper=True
-        )
-        return -solved
+# At most this many neighbours are merged at once. More cost more arithmetic, and fewer more calls.
+RADIX = 6
 
 
 class Chain:
     def __init__(self, matrix: Tensor, nodes: int, states: int) -> None:
-        """The columns are: each state at each of the window's nodes, each state at the end before, the unknowns."""
-        self._states = s = states
-        self._levels = [_Level(matrix, (nodes - 1) * s)]
-        self._lengths = [matrix.shape[2]]
-        # A segment is a run of windows, as rows in its right end, the end before it, and the unknowns.
-        segments = self._levels[0].rest
-        while segments.shape[2] > 1:
-            length, height, width = segments.shape[2:]
-            merged = segments.new_zeros(*segments.shape[:2], (length + 1) // 2, 2, height, width + s)
-            first, second = segments[:, :, 0::2], segments[:, :, 1::2]
-            merged[:, :, :, 0, :, :s], merged[:, :, :, 0, :, 2 * s :] = first[..., :s], first[..., s:]
-            paired = merged[:, :, : length // 2, 1]
-            paired[..., :s], paired[..., s : 2 * s] = second[..., s : 2 * s], second[..., :s]
-            paired[..., 3 * s :] = second[..., 2 * s :]
-            if length % 2:
-                # The odd one out is paired with a copy of its own end, tied about as firmly as that end is held.
-                tie = torch.diag_embed(first[:, :, -1, :, :s].abs().amax(-2))
-                merged[:, :, -1, 1, :s, :s], merged[:, :, -1, 1, :s, s : 2 * s] = -tie, tie
-            self._levels.append(_Level(merged.flatten(3, 4), s))
-            segments = self._levels[-1].rest
-            self._lengths.append(segments.shape[2])
-        self._end = segments[..., :s, :]
-        self.root = segments[:, :, 0, s:, 2 * s :]
-        """(members, experiments, rows, unknowns)"""
+        """`matrix` is (chains, windows, columns, rows). The columns are each state at each of the window's nodes, each
+        state at the end before, and the unknowns. Before the first window stands the chain's start."""
+        chains, length = matrix.shape[:2]
+        self._chains, self._states = chains, states
+        self._levels = [Level(matrix.flatten(0, 1), (nodes - 1) * states)]
+        # For each merge: its segments, in how many groups, of how many. A segment is a run of windows, as rows in its
+        # right end, the end before it, and the unknowns.
+        self._merges: list[tuple[int, int, int]] = []
+        while length:
+            groups = math.ceil(length / RADIX)
+            size, rest = math.ceil(length / groups), self._levels[-1].rest()
+            self._merges.append((length, groups, size))
+            width, height = rest.shape[1:]
+            segments = rest.reshape(chains, length, width, height)
+            if spare := groups * size - length:
+                # A group is filled out with segments that hold their own end at zero, and touch nothing else.
+                held = torch.eye(width, height, dtype=rest.dtype, device=rest.device)
+                held[states:] = 0
+                segments = torch.cat([segments, held.expand(chains, spare, -1, -1)], 1)
+            places = _places(size, states, width, height, rest.device).expand(chains * groups, -1)
+            merged = rest.new_zeros(chains * groups, width + (size - 1) * states, size * height)
+            merged.flatten(1).scatter_(1, places, segments.reshape(chains * groups, -1))
+            self._levels.append(Level(merged, (size - (groups > 1)) * states))
+            length = groups if groups > 1 else 0
+        self.rest = self._levels[-1].rest()
+        """(chains, start + unknowns + 1, rows): what is left to minimise."""
+        self.memo = [level.aside for level in self._levels]
 
     def reduce(self, rows: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The rows that go with `root`, and those set aside for `expand` at each level."""
-        aside, rows = self._levels[0].reduce(rows)
+        """What the last column of `rest`, and `memo`, would be for another right-hand side, (chains, windows, rows)."""
+        aside, rows = self._levels[0].reduce(rows.flatten(0, 1))
         memo = [aside]
-        for level in self._levels[1:]:
-            even = torch.nn.functional.pad(rows, (0, 0, 0, 0, 0, rows.shape[2] % 2))
-            aside, rows = level.reduce(even.reshape(*rows.shape[:2], -1, 2 * rows.shape[3], rows.shape[4]))
+        for level, (length, groups, size) in zip(self._levels[1:], self._merges, strict=True):
+            filled = torch.constant_pad_nd(rows.reshape(self._chains, length, -1), (0, 0, 0, groups * size - length))
+            heavy, light = filled.reshape(self._chains * groups, size, -1).tensor_split((self._states,), 2)
+            aside, rows = level.reduce(torch.cat([heavy.flatten(1), light.flatten(1)], 1))
             memo.append(aside)
-        return rows[:, :, 0, self._states :], [*memo, rows[..., : self._states, :]]
+        return rows, memo
 
     def expand(self, unknowns: Tensor, memo: list[Tensor] | None) -> Tensor:
-        """From (members, experiments, unknowns, columns) to (members, experiments, windows, nodes·states, columns)."""
-        s, unknowns = self._states, unknowns[:, :, None]
-        known = self._end[..., 2 * s :] @ unknowns
-        right = -torch.linalg.solve_triangular(self._end[..., :s], known + memo[-1] if memo else known, upper=True)
-        for depth in reversed(range(len(self._levels))):
-            before = torch.nn.functional.pad(right[:, :, :-1], (0, 0, 0, 0, 1, 0))
-            kept = torch.cat([right, before, unknowns.expand(-1, -1, right.shape[2], -1, -1)], 3)
-            inner = self._levels[depth].solve(memo[depth] if memo else None, kept)
-            if depth:
-                right = torch.stack([inner, right], 3).flatten(2, 3)[:, :, : self._lengths[depth - 1]]
-        return torch.cat([inner, right], 3)
+        """From (chains, steps, start + unknowns) to (chains, windows, steps, nodes · states)."""
+        (chains, steps, width), s = unknowns.shape, self._states
+        start, own = unknowns.unsqueeze(1).split_with_sizes((s, width - s), 3)
+        found = self._levels[-1].solve(memo[-1] if memo else None, unknowns)
+        for depth, (length, groups, size) in reversed(list(enumerate(self._merges))):
+            ends = found.reshape(chains, groups, steps, size, s).transpose(2, 3).flatten(1, 2)[:, :length]
+            kept = torch.cat([ends, torch.cat([start, ends[:, :-1]], 1), own.expand(-1, length, -1, -1)], 3)
+            inner = self._levels[depth].solve(memo[depth] if memo else None, kept.flatten(0, 1))
+            found = torch.cat([inner.unflatten(0, (chains, length)), ends], 3)
+        return found
 
     def spread(self) -> Tensor:
-        """Columns whose outer product is each window's own covariance, with the unknowns held still.
+        """Steps whose outer product is each window's own covariance, with the start and the unknowns held still.
 
-        A window depends on one elimination at each level, so all those of a level can share a set of columns.
+        A window depends on one elimination at each level, so all those of a level can share a set of steps.
         """
-        counts = [level.count for level in self._levels] + [self._states]
-        identity = torch.eye(sum(counts), dtype=self.root.dtype, device=self.root.device)
-        still = identity.new_zeros(*self.root.shape[:2], self.root.shape[3], len(identity))
-        return self.expand(still, list(identity.split(counts)))
+        counts = [level.count for level in self._levels]
+        identity = torch.eye(sum(counts), dtype=self.rest.dtype, device=self.rest.device)
+        still = identity.new_zeros(self._chains, len(identity), self.rest.shape[1] - 1)
+        return self.expand(still, list(identity.split(counts, 1)))
+
+
+@lru_cache(maxsize=256)
+def _places(size: int, states: int, width: int, height: int, device: torch.device) -> Tensor:
+    """Where each entry of a group's segments lies in the merged matrix, whose columns start with all their ends.
+
+    The rows that tie the ends together are the heaviest. They come first, which keeps reflections accurate.
+    """
+    segment, column, row = np.indices((size, width, height))
+    is_inside = (column < states) | ((column < 2 * states) & (segment > 0))
+    inside = np.where(column < states, segment, segment - 2) * states + column
+    columns = np.where(is_inside, inside, (size - 1) * states + column)
+    rows = np.where(row < states, segment * states, (size - 1) * states + segment * (height - states)) + row
+    return torch.as_tensor((columns * size * height + rows).ravel(), device=device)

@@ -1,7 +1,7 @@
 """An ODE's expressions, made ready for the optimiser: rates, observed values and links, each with its Jacobian."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from coeffit.problem.field import Field
 from coeffit.problem.problem import Problem
-from coeffit.problem.program import compiled
+from coeffit.problem.program import Program, compiled
 from coeffit_client.model.calculus import ONE, ZERO, add, call, differentiate, mul, substitute
 from coeffit_client.model.explicit import explicit_rates
 from coeffit_client.model.schema import FromData
@@ -18,6 +18,9 @@ from coeffit_client.model.tree import Call, Expression, Number, Symbol, fold, sy
 
 Context = Mapping[Symbol, Tensor]
 """What is known at some points: the time, inputs, constants, switch widths and events' amounts."""
+
+Entries = tuple[tuple[int, int], ...]
+"""The slopes that are not always zero: of which expression, and by which of the states and then the own unknowns."""
 
 # Roots and logarithms see at least this, so that a curve that strays below zero still has a value and a slope.
 LEAST_POSITIVE = Number(1e-100)
@@ -34,50 +37,75 @@ def amount_symbol(index: int) -> Symbol:
 class Terms:
     """Expressions of the states and of one experiment's unknowns.
 
-    States are (members, experiments, windows, points, states), and unknowns (members, experiments, own unknowns).
+    States are (members, experiments, windows, states, points), and unknowns (members, experiments, own unknowns).
     """
 
     def __init__(self, expressions: Sequence[Expression], dynamics: "Dynamics") -> None:
         self.expressions = tuple(expressions)
         self._dynamics = dynamics
-        self._raw = tuple(symbol for symbol in symbols(*expressions) if symbol.name in dynamics.fields)
+
+    @cached_property
+    def raw_fields(self) -> tuple[Symbol, ...]:
+        return tuple(symbol for symbol in symbols(*self.expressions) if symbol.name in self._dynamics.fields)
+
+    @cached_property
+    def plain_states(self) -> np.ndarray | None:
+        """Which state each expression is, if none is anything more."""
+        states = self._dynamics.states
+        return np.array([states.index(e) for e in self.expressions]) if {*self.expressions} <= {*states} else None
+
+    @cached_property
+    def slopes(self) -> Mapping[tuple[int, int | Symbol], Expression]:
+        dynamics = self._dynamics
         of_states = tuple((name, tuple(field.domain)) for name, field in dynamics.fields.items())
-        slopes = _slopes(self.expressions, (*dynamics.states, *dynamics.scalars), self._raw, of_states)
-        self._entries = list(slopes)
-        self._values = compiled(self.expressions, dynamics.device)
-        self._both = compiled((*self.expressions, *slopes.values()), dynamics.device)
+        return _slopes(self.expressions, (*dynamics.states, *dynamics.scalars), self.raw_fields, of_states)
+
+    @cached_property
+    def entries(self) -> Entries:
+        dynamics, found = self._dynamics, []
+        for row, by in self.slopes:
+            span = slice(by, by + 1) if isinstance(by, int) else dynamics.field_columns[by.name]
+            shift = 0 if isinstance(by, int) else len(dynamics.states)
+            found += [(row, shift + column) for column in range(span.start, span.stop)]
+        return tuple(found)
 
     def __call__(self, context: Context, states: Tensor, unknowns: Tensor) -> Tensor:
-        """(..., points, expressions)"""
-        inputs, _ = self._inputs(self._values.symbols, context, states, unknowns)
-        return torch.stack([value.expand(states.shape[:-1]) for value in self._values(inputs)], -1)
+        """(..., expressions, points)"""
+        if self.expressions == self._dynamics.states:
+            return states
+        return self._run(self._values, context, states, unknowns)[0]
 
     def linearise(self, context: Context, states: Tensor, unknowns: Tensor) -> tuple[Tensor, Tensor]:
-        """The values, and the Jacobian (..., points, expressions, states + own unknowns)."""
-        inputs, features = self._inputs(self._both.symbols, context, states, unknowns)
-        outputs, count = self._both(inputs), len(self.expressions)
-        values = torch.stack([value.expand(states.shape[:-1]) for value in outputs[:count]], -1)
-        jacobian = states.new_zeros(*values.shape, states.shape[-1] + unknowns.shape[-1])
-        for (row, column), slope in zip(self._entries, outputs[count:], strict=True):
-            if isinstance(column, int):
-                jacobian[..., row, column] = slope
-            else:
-                of_unknowns = jacobian[..., row, states.shape[-1] :]
-                of_unknowns[..., self._dynamics.field_columns[column.name]] += slope[..., None] * features[column]
-        return values, jacobian
+        """The values, and the slopes (..., entries, points)."""
+        both, features = self._run(self._both, context, states, unknowns)
+        values, slopes = both.split_with_sizes((len(self.expressions), len(self.slopes)), -2)
+        if features:
+            by_each = zip(self.slopes, slopes.split(1, -2), strict=False)
+            parts = [slope if isinstance(by, int) else slope * features[by].mT for (_, by), slope in by_each]
+            slopes = torch.cat(parts, -2)
+        return values, slopes
 
-    def _inputs(
-        self, wanted: list[Symbol], context: Context, states: Tensor, unknowns: Tensor
-    ) -> tuple[dict[Symbol, Tensor], dict[Symbol, Tensor]]:
-        dynamics, spread = self._dynamics, unknowns[:, :, None, None]
-        inputs = {**context, **dict(zip(dynamics.states, states.unbind(-1), strict=True))}
-        inputs.update(zip(dynamics.scalars, spread[..., : len(dynamics.scalars)].unbind(-1), strict=True))
+    @cached_property
+    def _values(self) -> Program:
+        return compiled(self.expressions, self._dynamics.device)
+
+    @cached_property
+    def _both(self) -> Program:
+        return compiled((*self.expressions, *self.slopes.values()), self._dynamics.device)
+
+    def _run(
+        self, program: Program, context: Context, states: Tensor, unknowns: Tensor
+    ) -> tuple[Tensor, dict[Symbol, Tensor]]:
+        dynamics, by_state = self._dynamics, states.unbind(-2)
+        spread = unknowns.view(*unknowns.shape[:2], 1, 1, unknowns.shape[2])
+        scalars = spread[..., : len(dynamics.scalars)] if dynamics.fields else spread
+        inputs = {**context, **dict(zip(dynamics.variables, (*by_state, *scalars.unbind(-1)), strict=True))}
         features = {}
-        for raw in wanted:
+        for raw in program.symbols if self.raw_fields else ():
             if field := dynamics.fields.get(raw.name):
                 features[raw] = field.features({name: inputs[Symbol(name)] for name in field.domain}, raw.by)
                 inputs[raw] = (features[raw] * spread[..., dynamics.field_columns[raw.name]]).sum(-1)
-        return inputs, features
+        return torch.stack(torch.broadcast_tensors(by_state[0], *program(inputs))[1:], -2), features
 
 
 @lru_cache(maxsize=256)
@@ -87,7 +115,7 @@ def _slopes(
     raw: tuple[Symbol, ...],
     arguments: tuple[tuple[str, tuple[str, ...]], ...],
 ) -> dict[tuple[int, int | Symbol], Expression]:
-    """The derivatives that are not zero: by a variable's index, or by the raw output of a field."""
+    """The derivatives that are not zero, in order of what they are by: a variable's index, or a field's raw output."""
 
     def by(expression: Expression, variable: Symbol) -> Expression:
         def slope_of(symbol: Symbol) -> Expression:
@@ -97,7 +125,7 @@ def _slopes(
         return differentiate(expression, slope_of)
 
     columns: list[tuple[int | Symbol, Symbol]] = [*enumerate(variables), *zip(raw, raw, strict=True)]
-    slopes = {(row, key): by(each, symbol) for row, each in enumerate(expressions) for key, symbol in columns}
+    slopes = {(row, key): by(each, symbol) for key, symbol in columns for row, each in enumerate(expressions)}
     return {entry: slope for entry, slope in slopes.items() if slope != ZERO}
 
 
@@ -112,16 +140,16 @@ class Dynamics:
         self.states = tuple(rates)
         self.reported = [self.states.index(Symbol(name)) for name in system.orders]
         self.fields: Mapping[str, Field] = unknowns.fields
-        starts = {symbol: Symbol(f"#start {symbol.name}", symbol.by) for symbol in unknowns.initial}
-        self.scalars = (*unknowns.parameters, *starts.values())
+        self.scalars = tuple(unknowns.parameters)
+        self.variables, self.unknown_count = (*self.states, *self.scalars), len(unknowns)
         shift = len(self.scalars) - unknowns.scalar_count
         self.field_columns = {n: slice(f.columns.start + shift, f.columns.stop + shift) for n, f in self.fields.items()}
-        own = [*unknowns.parameters.values(), *unknowns.initial.values(), *range(unknowns.scalar_count, len(unknowns))]
-        experiments = len(problem.dataset.experiments)
-        columns = np.array([np.resize(index, experiments) for index in own], dtype=np.int64).reshape(-1, experiments)
-        self.columns = torch.as_tensor(columns.T, device=self.device)
-        """(experiments, own unknowns): where each lies among all the unknowns."""
-        self.unknown_count = len(unknowns)
+        starts = [unknowns.initial.get(symbol, len(unknowns)) for symbol in self.states]
+        own = [*starts, *unknowns.parameters.values(), *range(unknowns.scalar_count, len(unknowns))]
+        columns = np.column_stack([np.broadcast_to(index, len(problem.dataset.experiments)) for index in own])
+        self.columns = torch.as_tensor(columns, dtype=torch.long, device=self.device)
+        """(experiments, states + own unknowns): where each start, and each of the others, lies among all the unknowns.
+        A start that is not estimated lies one past the last."""
 
         highest = {symbol.derived(system.time): rate for symbol, rate in rates.items()}
 
@@ -138,17 +166,35 @@ class Dynamics:
         self.switches = Terms(soft, self)
         self.rates = Terms([_softened(rate, soft) for rate in sharp_rates], self)
         self.observed = Terms([_softened(each, soft) for each in sharp_observed], self)
+        own_slopes = [self.rates.slopes.get((index, index), ZERO) for index in range(len(self.states))]
+        self.own_slopes = Terms(own_slopes, self)
+        """Each rate's slope in its own state."""
         given = {symbol: value for symbol, value in system.initial.items() if not isinstance(value, FromData)}
-        self.initial = Terms([prepared({**given, **starts}[symbol]) for symbol in self.states], self)
+        self.initial = Terms([prepared(given[symbol]) if symbol in given else symbol for symbol in self.states], self)
 
         events = dict.fromkeys(e.changes for p in problems for run in p.dataset.experiments for e in run.events)
         self._forms = {changes: _lift_amounts({c.target: c.value for c in changes}, self.states) for changes in events}
         self._kinds = list(dict.fromkeys(form for form, _ in self._forms.values()))
-        self.events = [Terms([prepared(value) for value in form], self) for form in self._kinds]
+        events_terms = [Terms([prepared(value) for value in form], self) for form in self._kinds]
+        self.links = [Terms(self.states, self), *events_terms, *([self.initial] if given else [])]
+        """The ways in which a window can begin, given the end before it: unchanged, after each kind of event, or as
+        the model says that an experiment does. Before the first window stand the estimated starts."""
+        self.first_link = len(self.links) - 1 if given else 0
         self.amount_count = max((len(amounts) for _, amounts in self._forms.values()), default=0)
 
+    def gathered(self, unknowns: Tensor) -> Tensor:
+        """From (rows, unknowns) to (rows, experiments, states + own unknowns)."""
+        padded = torch.constant_pad_nd(unknowns, (0, 1))
+        return padded.index_select(1, self.columns.view(-1)).view(-1, *self.columns.shape)
+
+    def own(self, unknowns: Tensor) -> tuple[Tensor, Tensor]:
+        """The same in two parts: the starts, which are 0 unless they are estimated, and the others."""
+        count = len(self.states)
+        start, own = self.gathered(unknowns).split_with_sizes((count, self.columns.shape[1] - count), 2)
+        return start, own
+
     def describe(self, event: Event) -> list[float]:
-        """Which of `events` applies, counted from 1, and then its amounts."""
+        """Which of `links` applies, and then its amounts."""
         form, amounts = self._forms[event.changes]
         return [self._kinds.index(form) + 1, *amounts, *[0.0] * (self.amount_count - len(amounts))]
 

@@ -9,8 +9,8 @@ import torch
 from numpy.polynomial import legendre
 from torch import Tensor
 
-from coeffit.networks.windows.basis import COLLOCATION, FRESH, FRESH_WEIGHTS, polynomials
-from coeffit.networks.windows.dynamics import Dynamics
+from coeffit.networks.windows.basis import CHECKED, COLLOCATION, FRESH, FRESH_WEIGHTS, polynomials
+from coeffit.networks.windows.dynamics import Context, Dynamics
 from coeffit.problem.batched import Batched, stacked
 from coeffit.problem.problem import Problem
 from coeffit.problem.program import evaluate
@@ -67,6 +67,7 @@ class Forcing(Batched):
     event_times: Tensor
     events: Tensor
     """(..., events, 1 + amounts), as `Dynamics.describe` gives them."""
+    first_link: int
     time: Symbol
     input_names: tuple[Symbol, ...]
     constant_names: tuple[Symbol, ...]
@@ -92,6 +93,7 @@ class Forcing(Batched):
             constants=table([np.array([run.constants[name] for name in constants], dtype=float) for run in runs], 0),
             event_times=table([np.array([*(event.time for event in run.events), np.inf]) for run in runs], np.inf),
             events=table([np.array([*map(dynamics.describe, run.events), none], dtype=float) for run in runs], 0),
+            first_link=dynamics.first_link,
             time=dynamics.time,
             input_names=tuple(map(Symbol, inputs)),
             constant_names=tuple(map(Symbol, constants)),
@@ -111,10 +113,10 @@ class Forcing(Batched):
             context.update(zip(self.input_names, self._inputs(times)[0].unbind(2), strict=True))
         return context
 
-    def within(self, edges: Tensor) -> tuple[dict[Symbol, Tensor], dict[Symbol, Tensor]]:
-        """Everything known at each window's collocation points, and at its fresh points."""
+    def within(self, edges: Tensor) -> tuple[Context, Context]:
+        """Everything known at each window's collocation points, and at all its checked points."""
         left, right = edges[..., :-1, None], edges[..., 1:, None]
-        positions = torch.as_tensor(np.concatenate([COLLOCATION, FRESH]), device=edges.device)
+        positions = torch.as_tensor(CHECKED, device=edges.device)
         # The last point is the window's right end, where what held just before is what counts.
         context = self.at(torch.minimum(left + (right - left) * positions, right.nextafter(left)))
         if self.input_names:
@@ -124,11 +126,7 @@ class Forcing(Batched):
             first, last = self.corners_inside(edges)
             for name, values in zip(self.input_names, smoothed.unbind(2), strict=True):
                 context[name] = values.where((first <= last)[..., None] & values.isfinite(), context[name])
-        count = len(COLLOCATION)
-        return (
-            {name: v if name in self.constant_names else v[..., :count] for name, v in context.items()},
-            {name: v if name in self.constant_names else v[..., count:] for name, v in context.items()},
-        )
+        return {name: values[..., : len(COLLOCATION)] for name, values in context.items()}, context
 
     def corners_inside(self, edges: Tensor) -> tuple[Tensor, Tensor]:
         """The indices of the first and last corner strictly inside each window."""

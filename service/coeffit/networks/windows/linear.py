@@ -1,117 +1,167 @@
-"""The Jacobian of a chain of windows, kept as its small blocks."""
+"""The Jacobian of a chain of windows, kept as a small dense block for each window.
 
+A block's columns are each state at each node, each state at the end before, and the experiment's own unknowns. Its rows
+are the link and the equations of one state after another, and then the slots of one observation after another.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from coeffit.networks.network import Rows
 from coeffit.networks.windows.basis import NODES
 from coeffit.networks.windows.chain import Chain
-from coeffit.networks.windows.dynamics import Dynamics
+from coeffit.networks.windows.dynamics import Dynamics, Entries
 from coeffit.networks.windows.mesh import Mesh
+from coeffit.networks.windows.scales import Weighting
+from coeffit.problem.triangle import Level
 
 
-@dataclass(frozen=True)
-class Weighting:
-    """Leading axes are (members, experiments, windows)."""
+def jacobian_of(mesh: Mesh, dynamics: Dynamics, rates: Tensor, links: Sequence[Tensor], observed: Tensor) -> Tensor:
+    """(members, experiments, windows, columns, rows), unweighted, from the slopes that each `Terms` gives."""
+    s, lead, width = len(dynamics.states), rates.shape[:3], observed.shape[4]
+    shape = (NODES * s + dynamics.columns.shape[1], NODES * s + len(dynamics.observed.expressions) * width)
+    of_states, of_unknowns = observed.tensor_split((sum(column < s for _, column in dynamics.observed.entries),), 3)
+    parts = (
+        mesh.basis.frame[:, None, None].expand(*lead, -1, -1).repeat(1, 1, 1, s, 1),
+        rates * -mesh.lengths[..., None, None],
+        -torch.cat(list(links), 3),
+        of_states.unsqueeze(4) * mesh.slots.from_nodes.unsqueeze(3),
+        of_unknowns,
+    )
+    of_links = tuple(entry for link in dynamics.links for entry in link.entries)
+    all_places = _places(s, shape[1], width, dynamics.rates.entries, of_links, dynamics.observed.entries, rates.device)
+    jacobian = rates.new_zeros(lead.numel(), shape[0] * shape[1])
+    for part, places in zip(parts, all_places, strict=True):
+        if places.numel():
+            jacobian.scatter_add_(1, places.expand(lead.numel(), -1), part.reshape(lead.numel(), -1))
+    return jacobian.view(*lead, *shape)
 
-    rows: Tensor
-    """(..., nodes, states): for the link to the window before, and then for each collocation point."""
-    damping: Tensor
-    """(..., states)"""
 
-
-def assemble(mesh: Mesh, weighting: Weighting, nodes: Tensor, linked: Tensor, rates: Tensor, observed: Tensor) -> Rows:
-    """The rows, from node values and what the expressions give. It is linear, so it serves for changes too."""
-    # Differences from the left end keep a large offset, such as 300 K, from adding rounding to the slopes.
-    equations = mesh.slopes @ (nodes - nodes[..., :1, :]) - mesh.lengths[..., None, None] * rates
-    physics = (torch.cat([nodes[..., :1, :] - linked, equations], 3) * weighting.rows).flatten(1)
-    data = observed.flatten(1).gather(1, mesh.slots.of_readings.expand(len(nodes), -1))
-    return Rows(data, physics, physics[:, :0])
-
-
-def ends_before(nodes: Tensor) -> Tensor:
-    """(..., windows, 1, states): the right end of each window's predecessor, and zeros for the first."""
-    return torch.nn.functional.pad(nodes[:, :, :-1, -1:], (0, 0, 0, 0, 1, 0))
+@lru_cache(maxsize=64)
+def _places(
+    s: int, height: int, width: int, rates: Entries, links: Entries, observed: Entries, device: torch.device
+) -> list[Tensor]:
+    """Where in a block each number of each of the parts belongs."""
+    own, node, slot = NODES * s, np.arange(NODES), np.arange(width)
+    places = (
+        [(node[:, None] * s + state) * height + state * NODES + node for state in range(s)],
+        [np.where(c < s, node[1:] * s + c, own + c) * height + row * NODES + node[1:] for row, c in rates],
+        [(own + c) * height + row * NODES for row, c in links],
+        [(node[:, None] * s + c) * height + own + row * width + slot for row, c in observed if c < s],
+        [(own + c) * height + own + row * width + slot for row, c in observed if c >= s],
+    )
+    return [torch.as_tensor(np.array(each, dtype=np.int64).ravel(), device=device) for each in places]
 
 
 @dataclass(frozen=True)
 class WindowsLinearisation:
-    """Each Jacobian is (members, experiments, windows, points, expressions, states + own unknowns)."""
-
     value: Rows
     mesh: Mesh
     dynamics: Dynamics
     weighting: Weighting
-    linked: Tensor
-    rates: Tensor
-    observed: Tensor
+    jacobian: Tensor
 
     def apply(self, weight_step: Tensor, unknown_step: Tensor) -> Rows:
-        nodes = weight_step.view(len(weight_step), *self.weighting.rows.shape[1:])
-        own = unknown_step[:, self.dynamics.columns][:, :, None, None]
-
-        def change(jacobian: Tensor, states: Tensor) -> Tensor:
-            both = torch.cat([states, own.expand(*states.shape[:-1], -1)], -1)
-            if len(both) == len(jacobian):
-                return (jacobian * both[..., None, :]).sum(-1)
-            return (jacobian[0] @ both.movedim(0, -1)).movedim(-1, 0)
-
-        linked, rates = change(self.linked, ends_before(nodes)), change(self.rates, nodes[..., 1:, :])
-        observed = change(self.observed, self.mesh.slots.from_nodes @ nodes)
-        return assemble(self.mesh, self.weighting, nodes, linked, rates, observed)
+        (members, runs, windows, _, height), s = self.jacobian.shape, len(self.dynamics.states)
+        nodes = weight_step.view(members, -1, runs, windows, s, NODES).movedim(1, 3)
+        start, own = (
+            part.unflatten(0, (members, -1)).transpose(1, 2).unsqueeze(2) for part in self.dynamics.own(unknown_step)
+        )
+        before = torch.cat([start, nodes[:, :, :-1, :, :, -1]], 2)
+        steps = torch.cat([nodes.mT.flatten(4), before, own.expand(-1, -1, windows, -1, -1)], 4)
+        change = (steps @ self.jacobian).movedim(3, 1)
+        physics, data = change.split_with_sizes((NODES * s, height - NODES * s), 4)
+        physics = (physics * self.weighting.rows.flatten(3).unsqueeze(1)).reshape(len(weight_step), -1)
+        places = self.mesh.slots.of_readings.unsqueeze(1).expand(-1, change.shape[1], -1)
+        return Rows(data.flatten(2).gather(2, places).flatten(0, 1), physics, physics[:, :0])
 
     def eliminate(self, data_slope: Tensor, physics_factor: Tensor, damping: Tensor) -> "WindowsElimination":
-        mesh, s = self.mesh, len(self.dynamics.states)
-        own, lead = NODES * s, self.rates.shape[:3]
-        readings = self.observed.shape[3] * self.observed.shape[4]
-        weights = self.weighting.rows * physics_factor[:, None, None, None, None]
-        # Built column by column, as LAPACK wants it. The heaviest rows come first, which keeps reflections accurate.
-        matrix = weights.new_zeros(*lead, own + self.rates.shape[-1], 2 * own + readings).mT
-        physics = matrix[..., :own, :].unflatten(3, (NODES, s))
-        on_nodes = physics[..., :own].unflatten(5, (NODES, s))
-        on_own_state = on_nodes.diagonal(dim1=4, dim2=6)
-        on_own_state[..., 0, 0, :] = weights[..., 0, :]
-        on_own_state[..., 1:, :, :] = mesh.slopes[..., None] * weights[..., 1:, None, :]
-        physics[..., :1, :, own:] = -weights[..., :1, :, None] * self.linked
-        rates = (weights[..., 1:, :] * -mesh.lengths[..., None, None])[..., None] * self.rates
-        on_nodes[..., 1:, :, 1:, :].diagonal(dim1=3, dim2=5).add_(rates[..., :s].movedim(3, -1))
-        physics[..., 1:, :, own + s :] = rates[..., s:]
+        return WindowsElimination(self, self._row_weights(data_slope, physics_factor), damping)
 
-        data = matrix[..., own : own + readings, :].unflatten(3, self.observed.shape[3:5])
-        slope = _by_slot(mesh, data_slope).view(*self.observed.shape[:5], 1)
-        observed = (self.observed * slope).where(slope != 0, 0)
-        from_nodes = mesh.slots.from_nodes[..., None, :, None]
-        torch.mul(from_nodes, observed[..., None, :s], out=data[..., :own].unflatten(5, (NODES, s)))
-        data[..., own + s :] = observed[..., s:]
+    def hold(self, data_slope: Tensor, physics_factor: Tensor) -> "HeldWindows":
+        return HeldWindows(self, self._row_weights(data_slope, physics_factor))
 
-        damped = matrix[..., own + readings :, :own].diagonal(dim1=3, dim2=4).unflatten(3, (NODES, s))
-        damped.copy_((self.weighting.damping * damping.sqrt()[:, None, None, None])[..., None, :])
-        return WindowsElimination(Chain(matrix, NODES, s), mesh, self.dynamics)
+    def by_window(self, physics: Tensor, data: Tensor) -> Tensor:
+        """(members, experiments, windows, rows of a block)"""
+        by_slot = torch.constant_pad_nd(data, (1, 0)).gather(1, self.mesh.slots.readings)
+        lead = self.jacobian.shape[:3]
+        return torch.cat([physics.reshape(*lead, -1), by_slot.view(*lead, -1)], 3)
 
+    def root_of(self, rest: Tensor) -> Tensor:
+        """From (chains, start + own unknowns + 1, rows) to (members, rows, unknowns)."""
+        (members, runs), columns = self.jacobian.shape[:2], self.dynamics.columns
+        own = rest.view(members, runs, *rest.shape[1:])[:, :, :-1].mT
+        everywhere = own.new_zeros(members, runs, own.shape[2], self.dynamics.unknown_count + 1)
+        return everywhere.scatter_(3, columns.unsqueeze(1).expand_as(own), own).flatten(1, 2)[..., :-1]
 
-def _by_slot(mesh: Mesh, by_reading: Tensor) -> Tensor:
-    return torch.nn.functional.pad(by_reading, (1, 0)).gather(1, mesh.slots.readings)
+    def _row_weights(self, data_slope: Tensor, physics_factor: Tensor) -> Tensor:
+        physics = self.weighting.rows * physics_factor.view(-1, 1, 1, 1, 1)
+        return self.by_window(physics, data_slope).unsqueeze(3)
 
 
 class WindowsElimination:
-    def __init__(self, chain: Chain, mesh: Mesh, dynamics: Dynamics) -> None:
-        self._chain, self._mesh, self._columns = chain, mesh, dynamics.columns
-        everywhere = chain.root.new_zeros(*chain.root.shape[:3], dynamics.unknown_count)
-        self.root = everywhere.scatter(3, self._columns[None, :, None].expand_as(chain.root), chain.root).flatten(1, 2)
+    """The factors are made on first use, so that the first rows to be reduced are rotated along with them."""
+
+    def __init__(self, linear: WindowsLinearisation, row_weights: Tensor, damping: Tensor) -> None:
+        self._linear, self._s = linear, len(linear.dynamics.states)
+        self._members, self._runs, windows, columns, height = linear.jacobian.shape
+        own = NODES * self._s
+        self._matrix = row_weights.new_zeros(self._members, self._runs, windows, columns + 1, height + own)
+        torch.mul(linear.jacobian, row_weights, out=self._matrix[..., :columns, :height])
+        damped = self._matrix.diagonal(height, 3, 4).unflatten(3, (NODES, self._s))
+        damped.copy_((linear.weighting.damping * damping.sqrt().view(-1, 1, 1, 1)).unsqueeze(3))
+
+    @cached_property
+    def _chain(self) -> Chain:
+        return Chain(self._matrix.flatten(0, 1), NODES, self._s)
+
+    @cached_property
+    def root(self) -> Tensor:
+        return self._linear.root_of(self._chain.rest)
 
     def reduce(self, rows: Rows) -> tuple[Tensor, list[Tensor]]:
-        lead = self._mesh.lengths.shape
-        physics, data = rows.physics.view(*lead, -1), _by_slot(self._mesh, rows.data).view(*lead, -1)
-        reduced, memo = self._chain.reduce(torch.cat([physics, data, torch.zeros_like(physics)], 3)[..., None])
-        return reduced.flatten(1), memo
+        by_window = self._linear.by_window(rows.physics, rows.data)
+        if "_chain" in vars(self):
+            reduced, memo = self._chain.reduce(torch.constant_pad_nd(by_window, (0, NODES * self._s)).flatten(0, 1))
+        else:
+            self._matrix[..., -1, : by_window.shape[3]] = by_window
+            reduced, memo = self._chain.rest[:, -1], self._chain.memo
+        return reduced.reshape(self._members, -1), memo
 
     def expand(self, unknown_step: Tensor, memo: list[Tensor] | None = None) -> Tensor:
-        own = unknown_step[:, self._columns]
-        if len(own) == len(self.root):
-            return self._chain.expand(own[..., None], memo).flatten(1)
-        return self._chain.expand(own.movedim(0, -1)[None], memo).flatten(0, 3).T.contiguous()
+        own = self._linear.dynamics.gathered(unknown_step).unflatten(0, (self._members, -1)).transpose(1, 2)
+        return self._as_weights(self._chain.expand(own.flatten(0, 1), memo))
 
     def spread(self) -> Tensor:
-        return self._chain.spread().flatten(0, 3).T.contiguous()
+        return self._as_weights(self._chain.spread())
+
+    def _as_weights(self, steps: Tensor) -> Tensor:
+        by_member = steps.view(self._members, self._runs, *steps.shape[1:3], NODES, self._s)
+        return by_member.permute(0, 3, 1, 2, 5, 4).reshape(self._members * steps.shape[2], -1)
+
+
+class HeldWindows:
+    """With the weights held, only the unknowns' columns are left, and all of an experiment's rows are one matrix."""
+
+    def __init__(self, linear: WindowsLinearisation, row_weights: Tensor) -> None:
+        self._linear, s = linear, len(linear.dynamics.states)
+        blocks = linear.jacobian[..., NODES * s :, :] * row_weights
+        blocks[:, :, 1:, :s] = 0
+        matrix = torch.constant_pad_nd(blocks, (0, 0, 0, 1)).transpose(2, 3).flatten(3).flatten(0, 1)
+        self._level = Level(matrix.contiguous(), 0)
+        self.root = linear.root_of(self._level.rest())
+
+    def reduce(self, rows: Rows) -> tuple[Tensor, list[Tensor]]:
+        by_chain = self._linear.by_window(rows.physics, rows.data).flatten(2).flatten(0, 1)
+        return self._level.reduce(by_chain)[1].reshape(len(self.root), -1), []
+
+    def expand(self, unknown_step: Tensor, memo: list[Tensor] | None = None) -> Tensor:
+        return torch.zeros_like(self._linear.value.physics)
+
+    def spread(self) -> Tensor:
+        return self._linear.value.physics[:0]

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from coeffit.networks.windows.basis import COLLOCATION, FRESH, FRESH_WEIGHTS, NODE_POSITIONS, NODES, Basis
+from coeffit.networks.windows.basis import FRESH_WEIGHTS, NODE_POSITIONS, NODES, Basis
 from coeffit.networks.windows.dynamics import Dynamics, amount_symbol, width_symbol
 from coeffit.networks.windows.forcing import Forcing, breaks
 from coeffit.networks.windows.mesh import Mesh, Moments
@@ -47,7 +47,7 @@ def march(problem: Problem, unknowns: Tensor, random: np.random.Generator, watch
         mesh = Mesh(edges, basis, forcing, Moments.of([problem]))
         overall = nodes.abs().amax((1, 2, 3))
         scales = Scales.of(mesh.lengths, overall.where(overall > 0, 1), mesh.lengths, torch.ones_like(mesh.lengths))
-        network = Windows([problem], dynamics, mesh, scales, nodes, unknowns)
+        network = Windows([problem], dynamics, mesh, scales, nodes.mT, unknowns)
         network.prepare(softness)
         widths = network.scales.widths[0] * SOFTNESS[1] / softness
     return network
@@ -65,14 +65,16 @@ class _Marcher:
         widths: Tensor | None,
     ) -> None:
         self._problem, self._dynamics, self._experiment = problem, dynamics, problem.dataset.experiments[index]
-        self._forcing, self._own = forcing.experiment(index), unknowns[:, dynamics.columns[index, None]]
-        self._slopes = basis.slopes(problem.tensor(COLLOCATION)[None])[0]
-        self._to_fresh, self._fresh_slopes = (f(problem.tensor(FRESH)[None])[0] for f in (basis.values, basis.slopes))
+        start, self._own = (part[:, index, None] for part in dynamics.own(unknowns))
+        self._forcing = forcing.experiment(index)
+        values, slopes = (each[0].T for each in basis.to_checked)
+        self._to_checked, self._slopes, self._fresh_slopes = values, slopes[: NODES - 1], slopes[NODES - 1 :]
+        self._entries = torch.tensor(dynamics.rates.entries, dtype=torch.long, device=problem.device).view(-1, 2).T
         ends = self._forcing.at(problem.tensor([[[[self._experiment.start, self._experiment.end]]]]))
-        states = dynamics.initial(ends, self._own.new_zeros(1, 1, 1, 2, len(dynamics.states)), self._own)
-        self._first = states[0, 0, 0, 0]
+        states = dynamics.initial(ends, start[:, :, None, :, None].expand(-1, -1, -1, -1, 2), self._own)
+        self._first = states[0, 0, 0, :, 0]
         if widths is None and dynamics.switches.expressions:
-            reach = dynamics.switches(ends, states[..., :1, :].expand_as(states), self._own).abs().amax((0, 1, 2, 3))
+            reach = dynamics.switches(ends, states[..., :1].expand_as(states), self._own).abs().amax((0, 1, 2, 4))
             widths = SOFTNESS[0] * reach.where(reach > 0, 1)
         self._widths = {} if widths is None else {width_symbol(i): width for i, width in enumerate(widths)}
 
@@ -90,7 +92,7 @@ class _Marcher:
                 kind, *amounts = self._dynamics.describe(events[edges[-1]])
                 known = self._forcing.at(self._problem.tensor([[[[edges[-1]]]]]))
                 known.update((amount_symbol(i), self._problem.tensor(amount)) for i, amount in enumerate(amounts))
-                state = self._dynamics.events[int(kind) - 1](known, state.view(1, 1, 1, 1, -1), self._own).flatten()
+                state = self._dynamics.links[int(kind)](known, state.view(1, 1, 1, -1, 1), self._own).flatten()
             while (left := edges[-1]) < stop:
                 watch.check()
                 right = stop if left + 1.2 * length >= stop else left + length
@@ -119,16 +121,18 @@ class _Marcher:
     def _window(self, left: float, right: float, state: Tensor, largest: Tensor) -> tuple[Tensor, float]:
         """The nodes, and the error as a multiple of the tolerance: infinite if Newton's method did not converge."""
         contexts = self._forcing.within(self._problem.tensor([[[left, right]]]))
-        at_nodes, at_fresh = ({**context, **self._widths} for context in contexts)
+        at_nodes, at_checked = ({**context, **self._widths} for context in contexts)
         rates, length, count = self._dynamics.rates, right - left, len(state)
         constant = torch.kron(
             self._slopes[:, 1:].contiguous(), torch.eye(count, dtype=state.dtype, device=state.device)
         )
         nodes = state.repeat(NODES, 1)
         for _ in range(NEWTON_STEPS):
-            values, jacobian = (
-                part[0, 0, 0] for part in rates.linearise(at_nodes, nodes[None, None, None, 1:], self._own)
+            values, slopes = (
+                part[0, 0, 0].T for part in rates.linearise(at_nodes, nodes[None, None, None, 1:].mT, self._own)
             )
+            jacobian = slopes.new_zeros(NODES - 1, count, self._dynamics.columns.shape[1])
+            jacobian[:, self._entries[0], self._entries[1]] = slopes
             residual = self._slopes @ (nodes - state) - length * values
             matrix = constant - length * torch.block_diag(*jacobian[..., :count])
             step = torch.linalg.solve_ex(matrix, residual.flatten()).result.view(-1, count)
@@ -138,7 +142,7 @@ class _Marcher:
                 break
         else:
             return nodes, np.inf
-        fresh = rates(at_fresh, (self._to_fresh @ nodes)[None, None, None], self._own)[0, 0, 0]
+        fresh = rates(at_checked, (self._to_checked @ nodes).T[None, None, None], self._own)[0, 0, 0].T[NODES - 1 :]
         missed = (self._fresh_slopes @ (nodes - state) - length * fresh) * self._problem.tensor(FRESH_WEIGHTS)[:, None]
         stiffness = 1 + length * jacobian.diagonal(dim1=1, dim2=2).abs().amin(0) / NODES
         error = float((missed.cumsum(0).abs() / (size * stiffness)).max().nan_to_num(np.inf, np.inf)) / TOLERANCE
@@ -149,5 +153,5 @@ class _Marcher:
         if not self._widths:
             return False
         known = self._forcing.at(self._problem.tensor([[[left + (right - left) * NODE_POSITIONS]]]))
-        tests = self._dynamics.switches(known, nodes[None, None, None], self._own)
-        return bool(skips_ramp(tests / torch.stack(list(self._widths.values()))).any())
+        tests = self._dynamics.switches(known, nodes.T[None, None, None], self._own)
+        return bool(skips_ramp(tests / torch.stack(list(self._widths.values()))[:, None]).any())

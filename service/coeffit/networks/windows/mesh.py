@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from coeffit.networks.windows.basis import COLLOCATION, FRESH, NODE_POSITIONS, Basis
+from coeffit.networks.windows.basis import NODE_POSITIONS, Basis
 from coeffit.networks.windows.dynamics import Context, amount_symbol
 from coeffit.networks.windows.forcing import Forcing
 from coeffit.problem.batched import Batched, stacked
@@ -62,14 +62,14 @@ def _moments(problem: Problem) -> tuple[list[np.ndarray], list[np.ndarray], np.n
 
 
 @dataclass(frozen=True)
-class Slots:
+class Slots(Batched):
     """Moments laid out by window, (members, experiments, windows, slots)."""
 
     context: Context
     from_nodes: Tensor
-    """(..., nodes)"""
+    """(members, experiments, windows, nodes, slots)"""
     readings: Tensor
-    """(members, all slots · observations), as in `Moments`."""
+    """(members, experiments · windows · observations · slots), as in `Moments`."""
     of_readings: Tensor
     """(members, readings): the inverse."""
 
@@ -87,27 +87,17 @@ class Mesh(Batched):
         return self.edges.diff()
 
     @cached_property
-    def slopes(self) -> Tensor:
-        """(members, 1, 1, collocation points, nodes)"""
-        return self.basis.slopes(self.tensor(COLLOCATION)[None])[:, None, None]
-
-    @cached_property
-    def to_fresh(self) -> tuple[Tensor, Tensor]:
-        """Values and slopes at the fresh points, (members, 1, 1, points, nodes)."""
-        positions = self.tensor(FRESH)[None, None, None]
-        return self.basis.values(positions), self.basis.slopes(positions)
-
-    @cached_property
     def contexts(self) -> tuple[Context, Context]:
-        """At the collocation points, and at the fresh points."""
+        """At the collocation points, and at all the checked points."""
         return self.forcing.within(self.edges)
 
     @cached_property
     def links(self) -> tuple[Tensor, Context]:
-        """The kind of event at each window's left edge, and what is known there."""
+        """Which of `Dynamics.links` joins each window to the one before, and what is known at its left edge."""
         kinds, *amounts = self.forcing.events_at(self.edges)[..., None, :].unbind(-1)
+        kinds[:, :, 0] = self.forcing.first_link
         known = self.forcing.at(self.edges[..., :-1, None])
-        return kinds, {**known, **{amount_symbol(index): amount for index, amount in enumerate(amounts)}}
+        return kinds[..., None], {**known, **{amount_symbol(index): amount for index, amount in enumerate(amounts)}}
 
     @cached_property
     def counts(self) -> Tensor:
@@ -133,12 +123,13 @@ class Mesh(Batched):
         window = experiment * windows + window.flatten(1).gather(1, experiment * times.shape[2] + moment).clamp(
             max=windows - 1
         )
-        slot = window * width + (moment - starts.flatten(1).gather(1, window))
+        slot = moment - starts.flatten(1).gather(1, window)
+        readings = self.moments.readings.take_along_dim(index[..., None], 2).unflatten(2, (windows, width))
         return Slots(
             self.forcing.at(at),
-            self.basis.values(positions),
-            self.moments.readings.take_along_dim(index[..., None], 2).view(members, -1),
-            slot * self.moments.readings.shape[3] + observation,
+            self.basis.values(positions).mT.contiguous(),
+            readings.mT.reshape(members, -1),
+            (window * readings.shape[4] + observation) * width + slot,
         )
 
     def experiment(self, index: int) -> Self:

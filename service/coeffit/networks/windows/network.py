@@ -10,16 +10,16 @@ import torch
 from torch import Tensor, nn
 
 from coeffit.networks.network import Audit, Grid, Network, Rows, Schedule, Stage
-from coeffit.networks.windows.basis import COLLOCATION_TO_FRESH, FRESH_WEIGHTS, NODES
-from coeffit.networks.windows.check import contradiction
+from coeffit.networks.windows.basis import CHECKED_TO_ERRORS, FRESH_WEIGHTS, NODES
+from coeffit.networks.windows.check import contradictions
+from coeffit.networks.windows.curves import interpolate, times_to_draw
 from coeffit.networks.windows.dynamics import Context, Dynamics, width_symbol
-from coeffit.networks.windows.linear import WindowsLinearisation, assemble, ends_before
+from coeffit.networks.windows.linear import WindowsLinearisation, jacobian_of
 from coeffit.networks.windows.mesh import Mesh, Moments
 from coeffit.networks.windows.scales import Scales
+from coeffit.problem.batched import stacked
 from coeffit.problem.problem import Problem
 
-# A curve is drawn with at least this many points, and this many in each window, up to the most.
-LEAST_GRID_POINTS, GRID_POINTS_PER_WINDOW, MOST_GRID_POINTS = 200, 12, 20_000
 # Halving a window cuts its error some hundred times, so it costs little to hold it to this share of the tolerance.
 # Not so where an input has many corners: its error falls slowly, and is as random as the noise that it comes from.
 STRICTNESS, ROUGH_CORNERS = 0.2, 4
@@ -43,42 +43,49 @@ class Windows(Network):
         nodes: Tensor,
         unknowns: Tensor,
     ) -> None:
-        """There is a problem for each member. `nodes` is (members, experiments, windows, nodes, states)."""
+        """There is a problem for each member. `nodes` is (members, experiments, windows, states, nodes)."""
         super().__init__()
         self.problems, self.dynamics, self.mesh, self.scales = problems, dynamics, mesh, scales
         self.weights = nn.Parameter(nodes.flatten(1), requires_grad=False)
         self.unknowns = nn.Parameter(unknowns, requires_grad=False)
 
     def forward(self, weights: Tensor, unknowns: Tensor) -> Rows:
-        mesh, dynamics, nodes, own = self.mesh, self.dynamics, self._nodes(weights), unknowns[:, self.dynamics.columns]
-        rates = dynamics.rates(self._with_widths(mesh.contexts[0]), nodes[..., 1:, :], own)
-        observed = dynamics.observed(self._with_widths(mesh.slots.context), mesh.slots.from_nodes @ nodes, own)
-        kinds, context = mesh.links
-        linked = before = ends_before(nodes)
-        for kind, event in enumerate(dynamics.events, 1):
-            linked = event(context, before, own).where(kinds[..., None] == kind, linked)
-        linked[:, :, :1] = dynamics.initial(_first_window(context), before[:, :, :1], own)
-        return assemble(mesh, self.scales.weighting, nodes, linked, rates, observed)
+        mesh, dynamics, nodes = self.mesh, self.dynamics, self._nodes(weights)
+        before, own = self._before(nodes, unknowns)
+        rates = dynamics.rates(self._with_widths(mesh.contexts[0]), nodes[..., 1:], own)
+        observed = dynamics.observed(self._with_widths(mesh.slots.context), nodes @ mesh.slots.from_nodes, own)
+        links = [link(mesh.links[1], before, own) for link in dynamics.links[1:]]
+        return self._rows(nodes, [before, *links], rates, observed)
 
     def linearise(self) -> WindowsLinearisation:
-        mesh, dynamics, nodes, own = self.mesh, self.dynamics, self._nodes(self.weights), self._own
-        rates, of_rates = dynamics.rates.linearise(self._with_widths(mesh.contexts[0]), nodes[..., 1:, :], own)
+        mesh, dynamics, nodes = self.mesh, self.dynamics, self._nodes(self.weights)
+        before, own = self._before(nodes, self.unknowns)
+        rates, of_rates = dynamics.rates.linearise(self._with_widths(mesh.contexts[0]), nodes[..., 1:], own)
         at_slots = self._with_widths(mesh.slots.context)
-        observed, of_observed = dynamics.observed.linearise(at_slots, mesh.slots.from_nodes @ nodes, own)
+        observed, of_observed = dynamics.observed.linearise(at_slots, nodes @ mesh.slots.from_nodes, own)
         kinds, context = mesh.links
-        linked = before = ends_before(nodes)
-        of_linked = torch.eye(*of_rates.shape[-2:], dtype=nodes.dtype, device=nodes.device).repeat(
-            *before.shape[:4], 1, 1
-        )
-        for kind, event in enumerate(dynamics.events, 1):
-            after, of_after = event.linearise(context, before, own)
-            linked = after.where(kinds[..., None] == kind, linked)
-            of_linked = of_after.where(kinds[..., None, None] == kind, of_linked)
-        first = dynamics.initial.linearise(_first_window(context), before[:, :, :1], own)
-        linked[:, :, :1], of_linked[:, :, :1] = first
-        weighting = self.scales.weighting
-        value = assemble(mesh, weighting, nodes, linked, rates, observed)
-        return WindowsLinearisation(value, mesh, dynamics, weighting, of_linked, of_rates, of_observed)
+        links = [link.linearise(context, before, own) for link in dynamics.links[1:]]
+        of_links = [(kinds == 0).to(before.dtype).expand_as(before)]
+        of_links += [slopes.where(kinds == kind, 0) for kind, (_, slopes) in enumerate(links, 1)]
+        # An empty slot has no weight, which is not enough to hide a slope that has no value.
+        jacobian = jacobian_of(mesh, dynamics, of_rates, of_links, of_observed.nan_to_num(0.0, 0.0, 0.0))
+        value = self._rows(nodes, [before, *(values for values, _ in links)], rates, observed)
+        return WindowsLinearisation(value, mesh, dynamics, self.scales.weighting, jacobian)
+
+    def _before(self, nodes: Tensor, unknowns: Tensor) -> tuple[Tensor, Tensor]:
+        """(..., windows, states, 1): the end before each window. And the experiments' own unknowns."""
+        start, own = self.dynamics.own(unknowns)
+        return torch.cat([start.unsqueeze(2), nodes[:, :, :-1, :, -1]], 2).unsqueeze(4), own
+
+    def _rows(self, nodes: Tensor, links: Sequence[Tensor], rates: Tensor, observed: Tensor) -> Rows:
+        mesh, linked, left = self.mesh, links[0], nodes[..., :1]
+        for kind, values in enumerate(links[1:], 1):
+            linked = values.where(mesh.links[0] == kind, linked)
+        wanted = torch.cat([linked - left, rates * mesh.lengths[..., None, None]], 4)
+        # Differences from the left end keep a large offset, such as 300 K, from adding rounding to the slopes.
+        found = _times(nodes - left, mesh.basis.frame)
+        physics = found.sub_(wanted).mul_(self.scales.weighting.rows).flatten(1)
+        return Rows(observed.flatten(1).gather(1, mesh.slots.of_readings), physics, physics[:, :0])
 
     def select(self, members: Tensor) -> Self:
         problems = [self.problems[member] for member in members.tolist()]
@@ -128,103 +135,90 @@ class Windows(Network):
 
     def _reweigh(self) -> None:
         """Fix the rows' weights for the coming stage."""
-        jacobian = self.dynamics.rates.linearise(
-            self._with_widths(self.mesh.contexts[0]), self._nodes(self.weights)[..., 1:, :], self._own
-        )[1]
-        self.scales = self.scales.with_stiffness(self.mesh.lengths, jacobian.diagonal(dim1=-2, dim2=-1))
+        context, nodes = self._with_widths(self.mesh.contexts[0]), self._nodes(self.weights)
+        own_slopes = self.dynamics.own_slopes(context, nodes[..., 1:], self._own)
+        self.scales = self.scales.with_stiffness(self.mesh.lengths, own_slopes)
 
     def _resolve_switches(self) -> None:
         """Cut windows until each switch's ramp is sampled, so that moving it changes the rows smoothly."""
         for _ in range(MOST_HALVINGS):
-            is_skipped = skips_ramp(self._switch_tests() / self.scales.widths[:, None, None, None])
+            is_skipped = skips_ramp(self._switch_tests() / self.scales.widths[:, None, None, :, None])
             if not self._split(1 + is_skipped.long()).any():
                 break
 
-    def grid(self, experiment: int) -> Grid:
-        edges = np.unique(self.mesh.edges[0, experiment].cpu().numpy())
-        windows = len(edges) - 1
-        each = max(math.ceil(LEAST_GRID_POINTS / windows), min(GRID_POINTS_PER_WINDOW, MOST_GRID_POINTS // windows), 1)
-        times = np.interp(np.arange(windows * each + 1) / each, np.arange(windows + 1), edges)
-        events = [event.time for event in self.problems[0].dataset.experiments[experiment].events]
-        return {self.dynamics.time.name: np.union1d(times, np.nextafter(events, np.inf))}
+    def grids(self, experiment: int) -> list[Grid]:
+        runs = (problem.dataset.experiments[experiment] for problem in self.problems)
+        edges = self.mesh.edges[:, experiment].cpu().numpy()
+        return [{self.dynamics.time.name: times_to_draw(*each)} for each in zip(edges, runs, strict=True)]
 
-    def curves(self, experiment: int, grid: Grid, weights: Tensor, unknowns: Tensor) -> tuple[Tensor, Tensor]:
-        mesh, times = self._along(experiment, grid)
-        states = self._interpolate(mesh, self._nodes(weights)[:, experiment, None], times, is_slope=False)
-        own = unknowns[:, self.dynamics.columns[experiment, None]]
-        observed = self.dynamics.observed(self._with_widths(mesh.forcing.at(times[..., None])), states, own)
-        return states[:, 0, :, 0, self.dynamics.reported], observed[:, 0, :, 0]
+    def curves(self, experiment: int, grids: Sequence[Grid], weights: Tensor, unknowns: Tensor) -> Tensor:
+        mesh, times = self._along(experiment, grids)
+        states = interpolate(mesh, self._nodes(weights)[:, experiment], times, is_slope=False)
+        own = self.dynamics.own(unknowns)[1][:, experiment].unflatten(0, states.shape[:2])
+        observed = self.dynamics.observed(self._with_widths(mesh.forcing.at(times[:, None])), states, own)
+        return torch.cat([states[..., self.dynamics.reported, :], observed], 3).flatten(0, 2).mT
 
-    def equation_residuals(self, experiment: int, grid: Grid) -> Tensor:
-        mesh, times = self._along(experiment, grid)
-        nodes, own = self._nodes(self.weights)[:, experiment, None], self._own[:, experiment, None]
-        states, slopes = (self._interpolate(mesh, nodes, times, is_slope) for is_slope in (False, True))
+    def equation_residuals(self, experiment: int, grids: Sequence[Grid]) -> Tensor:
+        mesh, times = self._along(experiment, grids)
+        nodes, own = self._nodes(self.weights)[:, experiment], self._own[:, experiment, None]
+        states, slopes = (interpolate(mesh, nodes, times, is_slope) for is_slope in (False, True))
         just_before = torch.maximum(times.nextafter(times - 1), mesh.edges[..., :1])
-        rates = self.dynamics.rates(self._with_widths(mesh.forcing.at(just_before[..., None])), states, own)
-        shares = (slopes - rates).nan_to_num(0.0)[0, 0, :, 0] / self._typical(rates.square().mean((1, 2, 3)))[0]
+        rates = self.dynamics.rates(self._with_widths(mesh.forcing.at(just_before[:, None])), states, own)[:, 0, 0]
+        is_real = (times > -math.inf).expand_as(rates)
+        typical = self._typical(rates.square().where(is_real, 0).sum(2) / is_real.sum(2))
+        shares = (slopes[:, 0, 0] - rates).nan_to_num(0.0) / typical[..., None]
         # A state's own equation is the one for its highest derivative, which comes last among its rows.
-        return shares[:, [index - 1 for index in (*self.dynamics.reported[1:], len(self.dynamics.states))]]
+        return shares[:, [index - 1 for index in (*self.dynamics.reported[1:], len(self.dynamics.states))]].mT
 
-    def audit(self, sd: Tensor) -> Audit:
-        slopes, rates = self._fresh()
-        lengths = self.mesh.lengths[..., None, None]
-        shares = (slopes / lengths - rates) / self._typical(self._mean_over_windows(rates.square()))[
-            :, None, None, None
-        ]
-        residual = float(self._mean_over_windows(shares.square()).mean().sqrt())
-        return Audit(residual, contradiction(self, sd))
+    def audit(self, sd: Tensor) -> list[Audit]:
+        slopes, rates = (each[..., NODES - 1 :] for each in self._checked())
+        typical = self._typical(self._mean_over_windows(rates.square()))
+        shares = (slopes / self.mesh.lengths[..., None, None] - rates) / typical[:, None, None, :, None]
+        residuals = self._mean_over_windows(shares.square()).mean(1).sqrt().tolist()
+        return [Audit(*each) for each in zip(residuals, contradictions(self, sd), strict=True)]
 
-    def states_at(self, experiment: int, times: np.ndarray) -> np.ndarray:
-        """(times, states) for the only member, lower derivatives included."""
-        mesh, at = self._along(experiment, {self.dynamics.time.name: times})
-        states = self._interpolate(mesh, self._nodes(self.weights)[:, experiment, None], at, is_slope=False)
-        return states[0, 0, :, 0].cpu().numpy()
+    def states_at(self, experiment: int, times: Sequence[np.ndarray]) -> np.ndarray:
+        """(members, times, states), lower derivatives included."""
+        mesh, at = self._along(experiment, [{self.dynamics.time.name: each} for each in times])
+        return interpolate(mesh, self._nodes(self.weights)[:, experiment], at, is_slope=False)[:, 0, 0].mT.cpu().numpy()
+
+    def initial_states(self) -> Tensor:
+        """(members, experiments, states), as the model and the unknowns give them."""
+        before, own = self._before(self._nodes(self.weights), self.unknowns)
+        return self.dynamics.initial(self.mesh.links[1], before, own)[:, :, 0, :, 0]
 
     @property
     def _own(self) -> Tensor:
-        return self.unknowns[:, self.dynamics.columns]
+        return self.dynamics.own(self.unknowns)[1]
 
     def _nodes(self, weights: Tensor) -> Tensor:
-        return weights.view(len(weights), *self.mesh.lengths.shape[1:], NODES, -1)
+        return weights.view(-1, *self.mesh.lengths.shape[1:], len(self.dynamics.states), NODES)
 
     def _with_widths(self, context: Context) -> Context:
+        if not self.dynamics.switches.expressions:
+            return context
         widths = self.scales.widths[:, None, None, None].unbind(-1)
         return {**context, **{width_symbol(index): width for index, width in enumerate(widths)}}
 
-    def _along(self, experiment: int, grid: Grid) -> tuple[Mesh, Tensor]:
-        mesh = self.mesh.experiment(experiment)
-        return mesh, mesh.tensor(np.array(grid[self.dynamics.time.name])).expand(len(mesh.edges), 1, -1)
-
-    @staticmethod
-    def _interpolate(mesh: Mesh, nodes: Tensor, times: Tensor, is_slope: bool) -> Tensor:
-        windows = mesh.window_of(times)
-        positions = mesh.positions(windows, times[..., None])
-        if is_slope:
-            from_nodes = mesh.basis.slopes(positions) / mesh.lengths.gather(2, windows)[..., None, None]
-        else:
-            from_nodes = mesh.basis.values(positions)
-        # A weighted sum of each point's own nodes, for every row of weights at once, without copying them out first.
-        members, count, states = len(times), nodes.shape[2], nodes.shape[4]
-        table = nodes.reshape(members, -1, count * NODES, states).transpose(1, 2).reshape(members * count * NODES, -1)
-        first = (windows + count * torch.arange(members, device=times.device)[:, None, None]) * NODES
-        index = first.view(-1, 1) + torch.arange(NODES, device=times.device)
-        sums = nn.functional.embedding_bag(index, table, per_sample_weights=from_nodes.reshape(-1, NODES), mode="sum")
-        return sums.view(members, times.shape[2], -1, states).transpose(1, 2).reshape(len(nodes), 1, -1, 1, states)
+    def _along(self, experiment: int, grids: Sequence[Grid]) -> tuple[Mesh, Tensor]:
+        """Shorter grids are filled out with minus infinity."""
+        times = stacked([grid[self.dynamics.time.name] for grid in grids], -math.inf, self.dynamics.device)
+        return self.mesh.experiment(experiment), times[:, None]
 
     def _switch_tests(self) -> Tensor:
-        """(members, experiments, windows, nodes, switches)"""
+        """(members, experiments, windows, switches, nodes)"""
         known = self.mesh.forcing.at(self.mesh.node_times())
         return self.dynamics.switches(known, self._nodes(self.weights), self._own)
 
-    def _fresh(self) -> tuple[Tensor, Tensor]:
-        """At the fresh points: the curves' slopes in the position, and the rates that the equations ask for."""
-        nodes, (values, slopes) = self._nodes(self.weights), self.mesh.to_fresh
-        rates = self.dynamics.rates(self._with_widths(self.mesh.contexts[1]), values @ nodes, self._own)
-        return slopes @ (nodes - nodes[..., :1, :]), rates
+    def _checked(self) -> tuple[Tensor, Tensor]:
+        """At the checked points: the curves' slopes in the position, and the rates that the equations ask for."""
+        nodes, (values, slopes) = self._nodes(self.weights), self.mesh.basis.to_checked
+        rates = self.dynamics.rates(self._with_widths(self.mesh.contexts[1]), _times(nodes, values), self._own)
+        return _times(nodes - nodes[..., :1], slopes), rates
 
     def _mean_over_windows(self, at_fresh: Tensor) -> Tensor:
         is_real = self.mesh.lengths[..., None] > 0
-        means = (self.mesh.tensor(FRESH_WEIGHTS) @ at_fresh).where(is_real, 0)
+        means = (at_fresh @ self.mesh.tensor(FRESH_WEIGHTS)).where(is_real, 0)
         return means.sum((1, 2)) / is_real.sum((1, 2))
 
     def _typical(self, mean_square: Tensor) -> Tensor:
@@ -238,17 +232,13 @@ class Windows(Network):
         The residual at the collocation points is a trade with the data, which a larger physics weight removes. What is
         left at fresh points, once its interpolant is taken off, is what only shorter windows can remove.
         """
-        mesh, nodes = self.mesh, self._nodes(self.weights)
-        lengths = mesh.lengths[..., None, None]
-        rates = self.dynamics.rates(self._with_widths(mesh.contexts[0]), nodes[..., 1:, :], self._own)
-        traded = mesh.slopes @ (nodes - nodes[..., :1, :]) - lengths * rates
-        slopes, fresh_rates = self._fresh()
-        missed = slopes - lengths * fresh_rates - mesh.tensor(COLLOCATION_TO_FRESH) @ traded
-        running = (missed * mesh.tensor(FRESH_WEIGHTS)[:, None]).cumsum(3).abs()
+        slopes, rates = self._checked()
+        missed = slopes.addcmul_(self.mesh.lengths[..., None, None], rates, value=-1)
+        running = (missed @ self.mesh.tensor(CHECKED_TO_ERRORS)).abs_()
         # What is left at the window's end is carried into every later reading, so many readings make it matter more.
-        carried = running[..., -1, :] * (self.scales.readings.sqrt() / 6)[:, None, None, None]
-        errors = torch.maximum(running.amax(3), carried) / (self.scales.local * self.scales.stiffness)
-        return errors.amax(-1).nan_to_num(0.0)
+        carried = running[..., -1] * (self.scales.readings.sqrt() / 6).view(-1, 1, 1, 1)
+        errors = torch.maximum(running.amax(4), carried) / (self.scales.local * self.scales.stiffness)
+        return errors.amax(3).nan_to_num(0.0)
 
     def _split(self, pieces: Tensor) -> Tensor:
         """Returns which members gained windows. One that has used up its allowance gains none."""
@@ -258,17 +248,18 @@ class Windows(Network):
             return torch.zeros_like(counts[:, 0], dtype=torch.bool)
         mesh, parents = self.mesh.split(pieces)
         from_nodes = mesh.basis.values(self.mesh.positions(parents, mesh.node_times()))
-        nodes = from_nodes @ self._nodes(self.weights).take_along_dim(parents[..., None, None], 2)
+        nodes = self._nodes(self.weights).take_along_dim(parents[..., None, None], 2) @ from_nodes.mT
         self.mesh, self.scales = mesh, self.scales.inherited(parents)
         self.weights = nn.Parameter(nodes.flatten(1), requires_grad=False)
         return ((mesh.lengths > 0).sum(2) > counts).any(1)
 
 
 def skips_ramp(tests: Tensor) -> Tensor:
-    """By window, for its switches' tests at its nodes, (..., nodes, switches), in units of their ramps' widths."""
-    low, high = tests.amin(-2), tests.amax(-2)
+    """By window, for its switches' tests at its nodes, (..., switches, nodes), in units of their ramps' widths."""
+    low, high = tests.amin(-1), tests.amax(-1)
     return ((low < RAMP_REACH) & (high > -RAMP_REACH) & (high - low > RAMP_STEP)).any(-1)
 
 
-def _first_window(context: Context) -> Context:
-    return {symbol: values[:, :, :1] for symbol, values in context.items()}
+def _times(nodes: Tensor, matrix: Tensor) -> Tensor:
+    """(members, ..., nodes) times each member's matrix, (members, nodes, points)."""
+    return torch.bmm(nodes.flatten(1, 3), matrix).view(*nodes.shape[:4], -1)

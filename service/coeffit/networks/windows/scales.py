@@ -11,7 +11,6 @@ from torch import Tensor
 
 from coeffit.networks.network import Stage
 from coeffit.networks.windows.basis import COLLOCATION_WEIGHTS, NODES
-from coeffit.networks.windows.linear import Weighting
 from coeffit.problem.batched import Batched
 
 # Continuity between windows, and initial values, weigh this many times what the equations do.
@@ -21,6 +20,18 @@ READINGS_PER_WINDOW = 5
 # A switch's ramp starts as this share of its test's range, narrows by the factor in each stage, and ends as this
 # multiple of the tolerance, within the limits.
 FIRST_SOFTNESS, SHARPENING, LAST_SOFTNESS, SOFTNESS_LIMITS = 0.02, 0.35, 0.3, (1e-6, 3e-4)
+
+_QUADRATURE = np.sqrt([1.0, *COLLOCATION_WEIGHTS])
+
+
+@dataclass(frozen=True)
+class Weighting(Batched):
+    """Leading axes are (members, experiments, windows)."""
+
+    rows: Tensor
+    """(..., states, nodes): for the link to the window before, and then for each collocation point."""
+    damping: Tensor
+    """(..., states)"""
 
 
 @dataclass(frozen=True)
@@ -74,11 +85,11 @@ class Scales(Batched):
         # The squared rows add up to an integral over time, which splitting a window leaves as it was.
         is_real = self.lengths > 0
         shortening = (self.first_lengths / self.lengths).where(is_real, 1).clamp(max=1e3)
-        quadrature = torch.as_tensor(np.sqrt(COLLOCATION_WEIGHTS), device=self.local.device)
-        equations = (shortening.sqrt()[..., None] / self.stiffness)[..., None, :] * quadrature[:, None]
-        links = torch.full_like(equations[..., :1, :], LINK_WEIGHT)
-        links[:, :, 0] = INITIAL_WEIGHT
-        rows = torch.cat([links, equations], 3) * (self.density.sqrt()[..., None] / self.local)[..., None, :]
+        quadrature = torch.as_tensor(_QUADRATURE, device=self.local.device)
+        size = self.density.sqrt()[..., None] / self.local
+        rows = (size * shortening.sqrt()[..., None] / self.stiffness)[..., None] * quadrature
+        rows[..., 0] = LINK_WEIGHT * size
+        rows[:, :, 0, :, 0] *= INITIAL_WEIGHT / LINK_WEIGHT
         share = self.density * is_real / shortening
         share = share / (share.sum((1, 2), keepdim=True) * NODES * self.local.shape[-1])
         return Weighting(rows, share.sqrt()[..., None] / self.local)
@@ -90,25 +101,26 @@ class Scales(Batched):
         small, its errors are measured against the most that it has reached so far. That is brought in a decade
         at a time. Under lognormal noise every small value counts, and from the first.
         """
-        largest = nodes.abs().amax(3)
-        seen = torch.maximum(nodes.amax((1, 2, 3)) - nodes.amin((1, 2, 3)), 0.1 * largest.amax((1, 2)))
+        low, high, sizes = nodes.amin(4), nodes.amax(4), nodes.abs()
+        largest = torch.maximum(high, -low)
+        seen = torch.maximum(high.amax((1, 2)) - low.amin((1, 2)), 0.1 * largest.amax((1, 2)))
         seen = seen.clamp(self.overall / 10, self.overall * 10).where(seen > 0, self.overall)
         overall = self.overall.where(self.is_measured, seen)
-        first = nodes[:, :, 0, 0].abs() / overall[:, None]
+        first = sizes[:, :, 0, :, 0] / overall[:, None]
         least_start = first.where(first > 1e-12, 1).amin((1, 2))
         floor = torch.maximum(least_start, self.floor.where(physics_weight < 1, self.floor / 10)).clamp(max=1)
         whole = overall[:, None, None]
         growing = largest.cummax(2).values.clamp(floor[:, None, None, None] * whole, whole)
         least_share = self.least_share[:, None, None, None]
-        typical = (largest * nodes.abs().mean(3)).sqrt()
+        typical = (largest * sizes.mean(4)).sqrt()
         local = torch.minimum(growing, torch.maximum(typical, least_share * whole))
         # Away from the readings, as before the first of them, a state can be far larger than they show.
-        local = torch.maximum(local, (nodes.amax(3) - nodes.amin(3)) / 2)
-        return replace(self, overall=overall, floor=floor, local=local.where(local.isfinite(), whole))
+        local = torch.maximum(local, (high - low) / 2)
+        return replace(self, overall=overall, floor=floor, local=local.where(local < math.inf, whole))
 
     def with_stiffness(self, lengths: Tensor, own_slopes: Tensor) -> Self:
         """`own_slopes` is each rate's slope in its own state, at the collocation points."""
-        stiffness = 1 + lengths[..., None] * own_slopes.abs().nan_to_num(0.0).mean(3).clamp(max=1e100) / NODES
+        stiffness = 1 + lengths[..., None] * own_slopes.abs().nan_to_num(0.0).mean(4).clamp(max=1e100) / NODES
         return replace(self, lengths=lengths, stiffness=stiffness)
 
     def sharper(self, tests: Tensor, stage: Stage) -> tuple[Self, Tensor]:
@@ -120,8 +132,8 @@ class Scales(Batched):
         return self.with_ramps(tests, softness), is_wide
 
     def with_ramps(self, tests: Tensor, softness: Tensor) -> Self:
-        reach = tests.amax((1, 2, 3)) - tests.amin((1, 2, 3))
-        reach = torch.maximum(reach, 1e-3 * tests.abs().amax((1, 2, 3))).clamp(min=1e-100)
+        reach = tests.amax((1, 2, 4)) - tests.amin((1, 2, 4))
+        reach = torch.maximum(reach, 1e-3 * tests.abs().amax((1, 2, 4))).clamp(min=1e-100)
         return replace(self, softness=softness, widths=softness[:, None] * reach)
 
     def for_readings(self, count: int) -> Self:

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from coeffit.networks.network import Start
-from coeffit.networks.windows.basis import NODE_POSITIONS, Basis
+from coeffit.networks.windows.basis import NODE_POSITIONS, NODES, Basis
 from coeffit.networks.windows.dynamics import Dynamics
 from coeffit.networks.windows.forcing import Forcing, breaks
 from coeffit.networks.windows.mesh import Mesh, Moments
@@ -35,7 +35,7 @@ class _Seeds:
     first_lengths: list[np.ndarray]
     density: list[np.ndarray]
     nodes: list[np.ndarray]
-    """Each (seeds, windows, nodes, states)."""
+    """Each (seeds, windows, states, nodes)."""
     unknowns: np.ndarray
     unknown_scale: np.ndarray
     state_scale: np.ndarray
@@ -90,7 +90,7 @@ def start(
 
 
 def _filled_out(nodes: np.ndarray, windows: int) -> np.ndarray:
-    end = np.broadcast_to(nodes[:, -1:, -1:], (len(nodes), windows - nodes.shape[1], *nodes.shape[2:]))
+    end = np.broadcast_to(nodes[:, -1:, :, -1:], (len(nodes), windows - nodes.shape[1], *nodes.shape[2:]))
     return np.concatenate([nodes, end], 1)
 
 
@@ -113,25 +113,26 @@ def _draw(outline: Outline, dynamics: Dynamics, generators: Sequence[np.random.G
     ]
     unknowns, unknown_scale = np.array(draws).swapaxes(0, 1)
     is_measured = np.array([symbol in outline.samples and not symbol.by for symbol in dynamics.states])
-    scale = np.array([[_state_scale(outline, symbol, sizes) for symbol in dynamics.states] for _, sizes in held])
+    scales = [[_state_scale(outline, symbol, sizes) for symbol in dynamics.states] for _, sizes in beliefs]
+    scale = np.resize(scales, (len(held), len(dynamics.states)))
 
     layouts = [_lay_out(outline, dynamics, experiment) for experiment in range(len(problem.dataset.experiments))]
     all_nodes = []
     for experiment, (edges, _, _) in enumerate(layouts):
         times = edges[:-1, None] + np.diff(edges)[:, None] * NODE_POSITIONS
-        nodes = np.empty((len(generators), *times.shape, len(dynamics.states)))
+        nodes = np.empty((len(generators), len(times), len(dynamics.states), NODES))
         for index, symbol in enumerate(dynamics.states):
             if (curve := outline.curve(symbol, experiment, times)) is not None:
-                nodes[..., index] = curve
+                nodes[:, :, index] = curve
             else:
                 level = np.zeros(len(generators)) if symbol.by else scale[:, index]
                 if (given := outline.initial_value(symbol, experiment, unknowns)) is not None:
                     level = np.where(np.abs(given) > 0.3 * level, given, level)
                     scale[:, index] = np.fmax(scale[:, index], np.abs(given))
-                nodes[..., index] = level[:, None, None]
+                nodes[:, :, index] = level[:, None, None]
             if symbol in problem.unknowns.initial:
                 column = problem.unknowns.initial[symbol][experiment]
-                unknowns[:, column], unknown_scale[:, column] = nodes[:, 0, 0, index], 10 * scale[:, index]
+                unknowns[:, column], unknown_scale[:, column] = nodes[:, 0, index, 0], 10 * scale[:, index]
         all_nodes.append(nodes)
     edges_by_run, first_lengths, density = map(list, zip(*layouts, strict=True))
     return _Seeds(edges_by_run, first_lengths, density, all_nodes, unknowns, unknown_scale, scale, is_measured)

@@ -1,0 +1,40 @@
+"""A chain of windows at any times."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from coeffit.networks.windows.basis import NODES
+from coeffit.networks.windows.mesh import Mesh
+from coeffit_client.dataset.dataset import Experiment
+
+# A curve is drawn with at least this many points, and this many in each window, up to the most.
+LEAST_GRID_POINTS, GRID_POINTS_PER_WINDOW, MOST_GRID_POINTS = 200, 12, 20_000
+
+
+def times_to_draw(edges: np.ndarray, experiment: Experiment) -> np.ndarray:
+    edges = np.unique(edges)
+    windows = len(edges) - 1
+    each = max(math.ceil(LEAST_GRID_POINTS / windows), min(GRID_POINTS_PER_WINDOW, MOST_GRID_POINTS // windows), 1)
+    times = np.interp(np.arange(windows * each + 1) / each, np.arange(windows + 1), edges)
+    return np.union1d(times, np.nextafter([event.time for event in experiment.events], np.inf))
+
+
+def interpolate(mesh: Mesh, nodes: Tensor, times: Tensor, is_slope: bool) -> Tensor:
+    """For one experiment's mesh: from (members · rows, windows, states, nodes) to (members, rows, 1, states, times)."""
+    windows = mesh.window_of(times)
+    positions = mesh.positions(windows, times[..., None])
+    if is_slope:
+        from_nodes = mesh.basis.slopes(positions) / mesh.lengths.gather(2, windows)[..., None, None]
+    else:
+        from_nodes = mesh.basis.values(positions)
+    # A weighted sum of each point's own nodes, for every row of weights at once, without copying them out first.
+    members, (count, states) = len(times), nodes.shape[1:3]
+    table = nodes.unflatten(0, (members, -1)).permute(0, 2, 4, 1, 3).reshape(members * count * NODES, -1)
+    first = (windows + count * torch.arange(members, device=times.device)[:, None, None]) * NODES
+    index = first.view(-1, 1) + torch.arange(NODES, device=times.device)
+    weights = from_nodes.reshape(-1, NODES)
+    sums = torch.nn.functional.embedding_bag(index, table, per_sample_weights=weights, mode="sum")
+    return sums.view(members, times.shape[2], -1, 1, states).movedim(1, 4)

@@ -1,0 +1,35 @@
+"""Batches of small least-squares problems, solved by QR."""
+
+import torch
+from torch import Tensor
+
+
+class Level:
+    """The elimination of the first `count` columns of a batch of matrices, which are overwritten.
+
+    They are stored as (batch, columns, rows), which is LAPACK's order, and their last column is the right-hand side.
+    """
+
+    def __init__(self, matrix: Tensor, count: int) -> None:
+        batch, columns, rows = matrix.shape
+        self.count, self._height, self._matrix = count, min(columns - 1, rows), matrix
+        self._reflectors, self._factors = matrix.mT, matrix.new_empty(batch, min(columns, rows))
+        torch.geqrf(self._reflectors, out=(self._reflectors, self._factors))
+        sizes = (count, columns - count - 1, 1)
+        self._triangle, self._coupling, self.aside = matrix.narrow(2, 0, count).split_with_sizes(sizes, 1)
+
+    def rest(self) -> Tensor:
+        """(batch, kept columns + 1, rows): the problem that is left."""
+        return self._matrix[:, self.count :, self.count : self._height].tril()
+
+    def reduce(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """What `aside` and the last column of `rest` would be for another right-hand side, (batch, rows)."""
+        rotated = torch.ormqr(self._reflectors, self._factors, rows.unsqueeze(2), transpose=True).mT
+        return rotated[..., : self.count], rotated[:, 0, self.count : self._height]
+
+    def solve(self, aside: Tensor | None, kept: Tensor | None = None) -> Tensor:
+        """(batch, steps, count), given steps in the kept columns, if there are any. With no aside the rows are zero."""
+        if kept is not None:
+            aside = torch.bmm(kept, self._coupling) if aside is None else torch.baddbmm(aside, kept, self._coupling)
+        solved: Tensor = torch.linalg.solve_triangular(self._triangle, aside, upper=False, left=False)
+        return solved.neg_()
