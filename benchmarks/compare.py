@@ -1,6 +1,6 @@
 """coeffit beside CasADi, SciPy, the textbook PINN and DeepXDE, on one thread, on synthetic problems.
 
-python benchmarks/compare.py [--only odes batch textbook pde] [--problems NAME ...]
+python benchmarks/compare.py [--only odes batch textbook pde] [--problems NAME ...] [--repeats N]
 
 Every measurement runs in a process of its own, after its imports. Times are CPU seconds and memory is the peak.
 """
@@ -11,13 +11,15 @@ import time
 from pathlib import Path
 
 import numpy as np
-from measure import alone, peak_megabytes, ready
+from measure import alone, in_turns, peak_megabytes, ready
 from problems import PROBLEMS, noisy
 from synthetic import spring
 
 # A start has reached the optimum if its sum of squares is within this share of the best that is known.
 REACHED = 0.01
-BATCH_FILES, PEER_BATCH_FILES = 1000, 200
+BATCH_FILES = {"coeffit": 1000, "CasADi": 300, "SciPy": 40}
+# CasADi is tried with logarithms and with bounds, and the better counts. A form is given up after this long.
+PATIENCE_SECONDS = 60
 
 
 def run_coeffit(name):
@@ -50,30 +52,30 @@ def run_scipy(name):
     return time.process_time() - before, peak_megabytes(), misfits
 
 
-def odes(names):
+def odes(names, repeats):
     print("| problem | coeffit | CasADi | SciPy | CasADi over coeffit |\n|---|---|---|---|---|")
     ratios = []
     for name in names:
         problem = PROBLEMS[name]()
-        ours, shot = alone(run_coeffit, name), alone(run_scipy, name)
-        forms = [alone(run_casadi, name, is_log) for is_log in {False, bool(problem.truth.positive)}]
-        best = min(problem.misfit(problem.truth.solve()), *ours[2], *shot[2])
+        has_logs = bool(problem.truth.positive)
+        shot = alone(run_scipy, name)
+        forms = {is_log: alone(run_casadi, name, is_log, limit=PATIENCE_SECONDS) for is_log in {False, has_logs}}
+        best = min(problem.misfit(problem.truth.solve()), *alone(run_coeffit, name)[2], *shot[2])
 
         def reached(run, best=best):
             return sum(misfit < best * (1 + REACHED) for misfit in run[2])
 
-        peer = min(forms, key=lambda run: (not reached(run), run[0]))
+        is_log = min((not reached(run), run[0], is_log) for is_log, run in forms.items() if run)[2]
+        ours, peer = in_turns([(run_coeffit, name), (run_casadi, name, is_log)], repeats)
         ratios.append(peer[0] / ours[0])
-        cells = [f"{run[0]:.2f} s, {run[1]:.0f} MB, {reached(run)}/{len(run[2])}" for run in (ours, peer, shot)]
+        cells = [f"{run[0]:.3g} s, {run[1]:.0f} MB, {reached(run)}/{len(run[2])}" for run in (ours, peer, shot)]
         print(f"| {name} | {' | '.join(cells)} | {ratios[-1]:.2f} |", flush=True)
     print(f"Geometric mean of CasADi's time over coeffit's: {np.exp(np.mean(np.log(ratios))):.2f}\n")
 
 
 def run_batch(fitter):
-    """Fits for each CPU second, from reading the files to having the estimates."""
-    problems = [
-        noisy(*spring(), 0.05, seed) for seed in range(BATCH_FILES if fitter == "coeffit" else PEER_BATCH_FILES)
-    ]
+    """CPU seconds for each fit, from reading the files to having the estimates, and the peak memory."""
+    problems = [noisy(*spring(), 0.05, seed) for seed in range(BATCH_FILES[fitter])]
     with tempfile.TemporaryDirectory() as scratch:
         files = [Path(scratch, f"{number}.csv") for number in range(len(problems))]
         for file, problem in zip(files, problems, strict=True):
@@ -92,15 +94,14 @@ def run_batch(fitter):
             for file, problem in zip(files, problems, strict=True):
                 problem.readings[:] = np.loadtxt(file, delimiter=",", skiprows=1)[:, 1:]
                 fit(problem)
-    return len(files) / (time.process_time() - before)
+    return (time.process_time() - before) / len(files), peak_megabytes()
 
 
-def batch():
-    for fitter in ("coeffit", "CasADi", "SciPy"):
-        print(
-            f"A batch of spring files, 8 starts each: {fitter}, {alone(run_batch, fitter):.1f} fits a second",
-            flush=True,
-        )
+def batch(repeats):
+    runs = [*in_turns([(run_batch, "coeffit"), (run_batch, "CasADi")], repeats), alone(run_batch, "SciPy")]
+    for fitter, (seconds, megabytes) in zip(("coeffit", "CasADi", "SciPy"), runs, strict=True):
+        print(f"A batch of spring files, 8 starts each: {fitter}, {1 / seconds:.1f} fits a second, {megabytes:.0f} MB")
+    print(f"CasADi's time over coeffit's: {runs[1][0] / runs[0][0]:.2f}\n", flush=True)
 
 
 def run_textbook():
@@ -132,8 +133,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", nargs="+", default=["odes", "batch", "textbook", "pde"])
     parser.add_argument("--problems", nargs="+", default=list(PROBLEMS))
+    parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
-    parts = {"odes": lambda: odes(options.problems), "batch": batch, "textbook": textbook, "pde": pde}
+    parts = {
+        "odes": lambda: odes(options.problems, options.repeats),
+        "batch": lambda: batch(options.repeats),
+        "textbook": textbook,
+        "pde": pde,
+    }
     for part in options.only:
         parts[part]()
 

@@ -5,10 +5,19 @@ import os
 import resource
 
 
-def alone(work, *arguments):
+def alone(work, *arguments, limit=None):
+    """None if it takes more than `limit` seconds."""
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(work, arguments)
+        running = pool.apply_async(work, arguments)
+        running.wait(limit)
+        return running.get() if running.ready() else None
+
+
+def in_turns(jobs, repeats):
+    """Each job's median run, by the time that it returns first. They take turns, so a slow spell falls on them all."""
+    rounds = [[alone(*job) for job in jobs] for _ in range(repeats)]
+    return [sorted(runs, key=lambda run: run[0])[repeats // 2] for runs in zip(*rounds, strict=True)]
 
 
 def peak_megabytes():

@@ -15,7 +15,7 @@ from coeffit.problem.problem import Problem
 from coeffit.problem.watch import Watch
 from coeffit.solve.continuation import walk
 from coeffit.solve.likelihood import Likelihood
-from coeffit.solve.record import FINE_WEIGHT, Finished
+from coeffit.solve.record import FINE_WEIGHT, Group
 
 # An answer that the independent check contradicts is solved again, with the tolerance this much tighter each time.
 TIGHTENINGS = (0.03, 1e-3)
@@ -87,7 +87,7 @@ def _take_all_readings(outcome: Outcome, problem: Problem) -> None:
         ]
     )
     likelihood = Likelihood.of([problem], member.fit, noise[None]).refitted(predictions)
-    group = Finished(replace(member, network=network, likelihood=likelihood), best.record)
+    group = Group(replace(member, network=network, likelihood=likelihood), best.record)
     outcome.problem = problem
     outcome.adopt(replace(outcome.best, group=group, row=0))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from coeffit.inference.residuals import Residuals
 from coeffit.inference.seeds import Seed, contenders, together
 from coeffit.problem.problem import Problem
-from coeffit.solve.record import Finished
+from coeffit.solve.record import Group
 
 
 class Outcome:
@@ -41,7 +41,7 @@ class Panel:
 
     def __init__(self, outcomes: Sequence[Outcome]) -> None:
         self.outcomes, self.problems = outcomes, [outcome.problem for outcome in outcomes]
-        self.answers: Finished = together([each.best for each in outcomes]) if outcomes[1:] else outcomes[0].best.alone
+        self.answers: Group = together([each.best for each in outcomes]) if outcomes[1:] else outcomes[0].best.alone
         self.population = self.answers.population
 
     def residuals(self) -> list[Residuals]:

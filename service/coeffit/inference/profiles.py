@@ -16,7 +16,7 @@ from coeffit.problem.batched import stacked
 from coeffit.problem.watch import Watch
 from coeffit.solve.levenberg import Goal, carry, minimise
 from coeffit.solve.population import Population
-from coeffit.solve.record import FINE_TOLERANCE, Finished
+from coeffit.solve.record import FINE_TOLERANCE, Group
 
 ROUNDS, STEPS = 40, 10
 # In the chart's coordinates: the longest stride, and how far without a limit counts as infinity (a factor of 400).
@@ -114,7 +114,7 @@ class Side:
 
 
 def profile(
-    answers: Finished,
+    answers: Group,
     curvatures: Sequence[Curvature],
     reaches: Sequence[Mapping[int, float]],
     is_traced: bool,
@@ -140,7 +140,7 @@ def profile(
     return found
 
 
-def _loosened(answers: Finished, curvatures: Sequence[Curvature]) -> Population:
+def _loosened(answers: Group, curvatures: Sequence[Curvature]) -> Population:
     """At the weight where steps are long and the equations all but hold, with unbiased noise levels."""
     loose, sd = answers.population, answers.population.likelihood.sd.clone()
     corrections = stacked([curvature.correction for curvature in curvatures], 1, sd.device)

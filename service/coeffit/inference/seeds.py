@@ -11,7 +11,7 @@ from coeffit.networks.network import Network
 from coeffit.problem.problem import Problem
 from coeffit.problem.quick import median
 from coeffit.solve.exact import NEAR_PENALTY
-from coeffit.solve.record import Finished
+from coeffit.solve.record import Group
 
 # Optima whose log-likelihoods differ by less than this fit equally well: neither is excluded at about 95%.
 EQUALLY_GOOD = 2.5
@@ -34,19 +34,19 @@ class Seed:
     is_converged: bool
     is_near: bool
     """Whether the equations all but hold, so that the score means something."""
-    group: Finished
+    group: Group
     row: int
 
     def is_beside(self, other: "Seed") -> bool:
         return bool((np.abs(self.unknowns - other.unknowns) <= BESIDE * self.sizes).all())
 
     @cached_property
-    def alone(self) -> Finished:
+    def alone(self) -> Group:
         """As a population of one, for one problem."""
         return together([self])
 
 
-def together(seeds: Sequence[Seed]) -> Finished:
+def together(seeds: Sequence[Seed]) -> Group:
     """Seeds of one group as a population of their own, each counted as a problem."""
     fits = seeds[0].group.population.fit
     chosen = seeds[0].group.select(fits.new_tensor([seed.row for seed in seeds]))
@@ -54,7 +54,7 @@ def together(seeds: Sequence[Seed]) -> Finished:
     return chosen
 
 
-def gather(groups: Sequence[Finished], fits: int, first_number: int = 0) -> list[list[Seed]]:
+def gather(groups: Sequence[Group], fits: int, first_number: int = 0) -> list[list[Seed]]:
     """Each fit's seeds, in the order in which they were drawn."""
     found: list[list[Seed]] = [[] for _ in range(fits)]
     for group in groups:

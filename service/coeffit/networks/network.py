@@ -80,6 +80,8 @@ class Schedule(NamedTuple):
     """Whether the physics rows can be brought to zero. If not, λ stops rising when they stop falling."""
     is_stiff: bool = False
     """Whether a step in the unknowns changes the Jacobian too much for its factors to correct that step."""
+    goes_straight: bool = False
+    """Whether unknowns move by differences first. It costs one more look at the rows where factors do better."""
     first_damping: float = 1e-4
     """As a share of the curvature that the readings give to a change of a whole state."""
 
@@ -129,6 +131,13 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def select(self, members: Tensor) -> Self:
         """A copy with these members, by index, and weights of the same layout. An index may be repeated."""
+
+    def used_weights(self) -> Tensor:
+        """(members,): how many weights each would have in a batch of its own."""
+        return self.weights.new_full(self.weights.shape[:1], self.weights.shape[1])
+
+    def trim(self) -> None:
+        """Drop any weights that only fill members out to a size that none of them has."""
 
     @abstractmethod
     def adapt(self, stage: Stage) -> Tensor:

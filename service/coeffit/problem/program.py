@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,13 +29,13 @@ class Program:
         calls = [node for node in nodes if isinstance(node, Call)]
         slots = _numbered(*self.symbols, *numbers, *calls)
         self._numbers = [torch.tensor(number.value, dtype=torch.float64, device=device) for number in numbers]
-        self._steps = [(_tensor_function(node, device), [slots[a] for a in node.arguments]) for node in calls]
+        self._steps = [(_tensor_function(node, device), _getter([slots[a] for a in node.arguments])) for node in calls]
         self._outputs = [slots[output] for output in outputs]
 
     def __call__(self, values: Mapping[Symbol, Tensor]) -> list[Tensor]:
         slots = [values[symbol] for symbol in self.symbols] + self._numbers
         for function, arguments in self._steps:
-            slots.append(function(*[slots[slot] for slot in arguments]))
+            slots.append(function(*arguments(slots)))
         return [slots[slot] for slot in self._outputs]
 
 
@@ -54,29 +55,30 @@ def evaluate(expression: Expression, values: Mapping[Symbol, np.ndarray | float]
 
 
 @lru_cache(maxsize=64)
-def on_floats(outputs: tuple[Expression, ...], inputs: tuple[Symbol, ...]) -> Callable[[list[float]], list[float]]:
+def on_floats(outputs: tuple[Expression, ...], inputs: tuple[Symbol, ...]) -> Callable[[list[float]], Sequence[float]]:
     """The expressions as a function of plain floats, which is far quicker than tensors for one point at a time."""
     nodes = list(walk(*outputs))
     numbers = [node for node in nodes if isinstance(node, Number)]
     calls = [node for node in nodes if isinstance(node, Call)]
     place = _numbered(*inputs, *numbers, *calls)
-    steps = [(scalar_function(node.function), [place[a] for a in node.arguments]) for node in calls]
-    constants, wanted = [number.value for number in numbers], [place[output] for output in outputs]
+    steps = [(scalar_function(node.function), _getter([place[a] for a in node.arguments])) for node in calls]
+    constants, wanted = [number.value for number in numbers], _getter([place[output] for output in outputs])
 
-    def run(values: list[float]) -> list[float]:
+    def run(values: list[float]) -> Sequence[float]:
         slots = values + constants
         for function, arguments in steps:
             try:
-                if len(arguments) == 2:
-                    slots.append(function(slots[arguments[0]], slots[arguments[1]]))
-                else:
-                    slots.append(function(*[slots[slot] for slot in arguments]))
+                slots.append(function(*arguments(slots)))
             except (ArithmeticError, ValueError):
                 # It may lie in a branch that is not taken, so it must not stop the rest.
                 slots.append(np.nan)
-        return [slots[slot] for slot in wanted]
+        return wanted(slots)
 
     return run
+
+
+def _getter(places: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    return operator.itemgetter(*places) if len(places) > 1 else operator.itemgetter(slice(places[0], places[0] + 1))
 
 
 def _numbered(*nodes: Expression) -> dict[Expression, int]:

@@ -77,16 +77,16 @@ def _whittaker(ticks: np.ndarray, values: np.ndarray, counts: np.ndarray) -> tup
     for first in range(3):
         for second in range(first, 3):
             bands[second - first, first : size - 2 + first] += stencil[first] * stencil[second]
-    centred, trials = values - level, []
-    for penalty in PENALTIES[size**4 >= PENALTIES]:
-        matrix = penalty * bands
-        matrix[0] += counts
-        factor = dpbtrf(matrix, lower=1)[0]
-        smooth = dpbtrs(factor, counts * centred, lower=1)[0]
-        variance = max(float((counts * centred) @ (centred - smooth)) / (size - 2), 1e-300)
-        trials.append(((size - 2) * np.log(variance / penalty) + 2 * np.log(factor[0]).sum(), variance, smooth))
-    _, variance, smooth = min(trials, key=lambda trial: trial[0])
-    return smooth + level, variance**0.5
+    # The systems for all the penalties are solved as one, end to end.
+    centred, penalties = values - level, PENALTIES[float(size) ** 4 >= PENALTIES]
+    matrices = penalties[:, None, None] * bands.T
+    matrices[..., 0] += counts
+    factor = dpbtrf(matrices.reshape(-1, 3).T, lower=1, overwrite_ab=1)[0]
+    smooth = dpbtrs(factor, np.tile(counts * centred, len(penalties)), lower=1)[0].reshape(-1, size)
+    variances = np.maximum((centred - smooth) @ (counts * centred) / (size - 2), 1e-300)
+    deviances = (size - 2) * np.log(variances / penalties) + 2 * np.log(factor[0]).reshape(-1, size).sum(1)
+    best = np.nan_to_num(deviances, nan=np.inf).argmin()
+    return smooth[best] + level, float(variances[best]) ** 0.5
 
 
 def _sparse_oscillation(times: np.ndarray, values: np.ndarray, smoothed_noise: float) -> Sketch | None:
@@ -96,8 +96,11 @@ def _sparse_oscillation(times: np.ndarray, values: np.ndarray, smoothed_noise: f
         return None
     interval = early[-1] / (len(early) - 1)
     rates = np.arange(4, 4 * len(early)) * np.pi / (4 * len(early) * interval)
-    trend = np.polynomial.Polynomial.fit(early, seen, 1)(early)
-    rate = rates[np.abs(np.exp(1j * np.outer(rates, early)) @ (seen - trend)).argmax()]
+    centred, swing = early - early.mean(), seen - seen.mean()
+    swing -= centred * (centred @ swing) / (centred @ centred)
+    # The rates are multiples of one, so each one's phases are the last one's turned once more.
+    turn = np.exp(0.25j * rates[0] * early)
+    rate = rates[np.abs(np.cumprod(np.broadcast_to(turn, (len(rates), len(early))), 0) @ (swing * turn**3)).argmax()]
     period = 2 * np.pi / rate
     if period > SPARSE_PERIOD * interval:
         return None

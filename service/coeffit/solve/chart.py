@@ -66,6 +66,15 @@ class Chart(Batched):
         near_lower, near_upper = self._near_bounds
         return self.upper.where(moved >= near_upper, self.lower.where(moved <= near_lower, moved))
 
+    def by_difference(self, values: Tensor, step: Tensor, limits: Tensor) -> Tensor:
+        """The step that changes values by just what `step` does to first order. One onto a bound stays as it is."""
+        found = (self.coordinates(torch.addcmul(values, step, self.slope(values))) - self.coordinates(values)).clamp_(
+            *limits.unbind(1)
+        )
+        if not self.has_bounds:
+            return found
+        return step.where(((step.unsqueeze(1) == limits) & (limits.abs() < ARRIVAL)).any(1), found)
+
     def step_limits(self, coordinates: Tensor) -> Tensor:
         """(members, 2, unknowns): the lowest step and the highest."""
         room = self._bounds - coordinates.unsqueeze(1)

@@ -11,7 +11,7 @@ from coeffit.solve.exact import STRIDE, may_settle, steer_exact
 from coeffit.solve.levels import re_estimate
 from coeffit.solve.levenberg import Goal, minimise
 from coeffit.solve.population import Population
-from coeffit.solve.record import COARSE_TOLERANCE, FINE_TOLERANCE, FINE_WEIGHT, NOISE_WEIGHT, Finished, Record, StageEnd
+from coeffit.solve.record import COARSE_TOLERANCE, FINE_TOLERANCE, FINE_WEIGHT, NOISE_WEIGHT, Group, Record, StageEnd
 
 MOST_STAGES = 40
 # With the noise at its floor, rounding in the physics rows would show in the loss beyond this λ.
@@ -24,6 +24,8 @@ HOPELESS = 25.0
 PATIENCE = (3, 10)
 # Noise levels and smoothness have stopped changing once their logarithms move by less than this.
 STEADY = 0.01
+# A group of its own costs about as much in calls as this many weights do in arithmetic, and far more on a GPU.
+WORTH_PARTING, GPU_BREADTH = 3000, 100
 
 
 def warm_up(population: Population, has_curves: bool, watch: Watch) -> None:
@@ -50,34 +52,54 @@ def walk(
     last_weight: float | None = None,
     tightening: float = 1.0,
     to_beat: Tensor | None = None,
-) -> list[Finished]:
+) -> list[Group]:
     """Train every member to the end. They leave in groups as they finish, and each ends in exactly one group.
 
     `last_weight` relaxes the physics. `tightening` scales the tolerance for discretisation error. `to_beat` is
     each fit's best score so far.
     """
-    record = Record.blank(population)
-    best = record.penalty.new_full((int(population.fit.max()) + 1,), -math.inf) if to_beat is None else to_beat
-    finished = []
+    best = population.damping.new_full((int(population.fit.max()) + 1,), -math.inf) if to_beat is None else to_beat
     if last_weight is not None:
         population.physics_weight = population.physics_weight.clamp(max=last_weight)
+    going, finished = [Group(population, Record.blank(population))], []
     for stages in range(1, MOST_STAGES + 1):
-        is_lost, is_stationary = _run_stage(population, record, watch, last_weight, tightening)
-        scores = record.log_posterior.where(record.is_settled, -math.inf)
-        best = best.scatter_reduce(0, population.fit, scores, "amax")
-        has_had_its_chance = population.physics_weight >= FINE_WEIGHT * torch.where(is_stationary, 1, STRIDE)
-        is_lost |= (record.log_posterior < best[population.fit] - HOPELESS) & has_had_its_chance
-        is_behind = record.log_posterior < best[population.fit] + 1
-        is_lost |= record.stalls >= torch.where(is_behind, *PATIENCE)
-        is_leaving = record.is_converged | is_lost | (stages == MOST_STAGES)
+        groups, going = [part for group in going for part in _by_size(group)], []
+        ends = [_run_stage(group.population, group.record, watch, last_weight, tightening) for group in groups]
+        for group in groups:
+            scores = group.record.log_posterior.where(group.record.is_settled, -math.inf)
+            best = best.scatter_reduce(0, group.population.fit, scores, "amax")
+        for group, (is_lost, is_stationary) in zip(groups, ends, strict=True):
+            is_leaving = group.record.is_converged | is_lost | _is_beaten(group, is_stationary, best)
+            if is_leaving.all() or stages == MOST_STAGES:
+                finished.append(group)
+            elif is_leaving.any():
+                finished.append(group.part(is_leaving))
+                going.append(group.part(~is_leaving))
+            else:
+                going.append(group)
         watch.report("fitting", 0.85 * (1 - 0.82**stages))
-        if is_leaving.all():
+        if not going:
             break
-        if is_leaving.any():
-            finished.append(Finished(population, record).select(is_leaving.nonzero()[:, 0]))
-            staying = (~is_leaving).nonzero()[:, 0]
-            population, record = population.select(staying), record.select(staying)
-    return [*finished, Finished(population, record)]
+    return finished
+
+
+def _by_size(group: Group) -> list[Group]:
+    """Every member of a group costs as much as its largest, so the small go on apart once that pays."""
+    if group.population.network.weights.numel() <= WORTH_PARTING:
+        return [group]
+    sizes = group.population.network.used_weights()
+    rising = sizes.sort().values
+    saved, place = ((rising[-1] - rising) * torch.arange(1, len(sizes) + 1, device=sizes.device)).max(0)
+    if saved < WORTH_PARTING * (1 if sizes.is_cpu else GPU_BREADTH):
+        return [group]
+    return [*_by_size(group.part(sizes <= rising[place])), *_by_size(group.part(sizes > rising[place]))]
+
+
+def _is_beaten(group: Group, is_stationary: Tensor, best: Tensor) -> Tensor:
+    population, record = group.population, group.record
+    behind = best.index_select(0, population.fit) - record.log_posterior
+    has_had_its_chance = population.physics_weight >= FINE_WEIGHT * torch.where(is_stationary, 1, STRIDE)
+    return ((behind > HOPELESS) & has_had_its_chance) | (record.stalls >= torch.where(behind > -1, *PATIENCE))
 
 
 def _run_stage(

@@ -3,6 +3,10 @@
 At a large physics weight the loss is a narrow curved valley, and a straight step along it climbs the wall. So a step
 that gains less than it promised is solved again, with the same factors, for the part of the rows that the Jacobian
 missed. That bends it along the valley.
+
+Unknowns can take a step by differences or by factors, which agree to first order. Differences suit what is linear in
+them, as most rates are, and factors suit a valley along which a product stays the same. So where differences are taken
+and gain too little, factors are tried too.
 """
 
 import math
@@ -21,6 +25,11 @@ GOOD_GAIN = 0.75
 CORRECTIONS = 5
 # Damping is in units of deviance for a step of 1. At LIGHT it no longer hides any direction that the data determine.
 LEAST_DAMPING, LIGHT_DAMPING, MOST_DAMPING = 1e-4, 1.0, 1e40
+# A good step cuts the damping to this share. After a refusal it is the second share, which falls back by the third in
+# each step: a tenfold cut would only be refused again.
+EASING, WARY_EASING, RECOVERY = 0.1, 0.4, 0.85
+# In the chart's coordinates, a step shorter than this is much the same by differences and by factors.
+SHORT_STEP = 0.2
 # Members that have converged leave the batch once that saves this many weights' worth of work in each step.
 WORTH_LEAVING = 1500
 
@@ -43,6 +52,11 @@ class Point(NamedTuple):
     unknowns: Tensor
     loss: Tensor
 
+    def where(self, is_taken: Tensor, other: "Point") -> "Point":
+        column = is_taken.unsqueeze(1)
+        weights, unknowns = self.weights.where(column, other.weights), self.unknowns.where(column, other.unknowns)
+        return Point(weights, unknowns, self.loss.where(is_taken, other.loss))
+
 
 def minimise(population: Population, goal: Goal, watch: Watch) -> Tensor:
     """Train the population in place. Returns (members,): whether each has converged."""
@@ -53,6 +67,7 @@ def minimise(population: Population, goal: Goal, watch: Watch) -> Tensor:
     is_free = ~population.is_fixed
     if goal.holds_coefficients:
         is_free &= ~population.chart.is_coefficient
+    easing = torch.full_like(population.damping, EASING)
     for taken in range(1, goal.steps + 1):
         watch.check()
         step = _Step(population, goal, is_free)
@@ -62,7 +77,8 @@ def minimise(population: Population, goal: Goal, watch: Watch) -> Tensor:
         torch.where(is_better, point.unknowns, network.unknowns, out=network.unknowns)
         is_last = is_moving & step.is_last(gain)
         is_converged |= is_last & ~(is_strict & (population.damping > LIGHT_DAMPING * step.unit))
-        population.damping = step.next_damping(gain).where(is_moving, population.damping)
+        population.damping = step.next_damping(gain, easing).where(is_moving, population.damping)
+        easing = (RECOVERY * easing).clamp_(min=EASING).where(gain > 0, WARY_EASING)
         is_moving = ~is_converged & (step.loss < math.inf) & (population.damping < MOST_DAMPING)
         # The factors are the largest thing in memory, so these go before the next are made.
         del step
@@ -111,11 +127,13 @@ class _Step:
         diagonal = (pull.curvature + population.damping.unsqueeze(1)).sqrt_().expand_as(self._slope)
         self._diagonal_rows = pull.gradient / diagonal
         limits = chart.step_limits(pull.coordinates) * is_free.unsqueeze(1)
+        self._limits = limits if shift is None else limits + shift.unsqueeze(1)
+        self._is_straight = torch.full_like(is_free, network.schedule.goes_straight)
         self._bounded = BoundedStep(
             self._elimination.root * self._slope.unsqueeze(1),
             diagonal,
             torch.cat([reduced, self._diagonal_rows], 1),
-            limits if shift is None else limits + shift.unsqueeze(1),
+            self._limits,
         )
         step = self._bounded.step
         self._advance(step, memo)
@@ -145,8 +163,14 @@ class _Step:
         wants_more = is_moving & (self._size > 1e-6 * self.unit)
         latest, is_stiff = best, self._population.network.schedule.is_stiff
         promised = self.loss - self._promise
-        for _ in range(CORRECTIONS):
-            wants_more &= (best.loss - promised > (1 - GOOD_GAIN) * self._size) & (latest.loss < math.inf)
+        for attempt in range(CORRECTIONS):
+            wants_more &= best.loss - promised > (1 - GOOD_GAIN) * self._size
+            if not wants_more.any():
+                break
+            if not attempt and self._population.network.schedule.goes_straight:
+                latest, found = best, _ = self._or_by_factors(best, found, wants_more & (self._length > SHORT_STEP**2))
+                wants_more &= best.loss - promised > (1 - GOOD_GAIN) * self._size
+            wants_more &= latest.loss < math.inf
             if not wants_more.any():
                 break
             if is_stiff:
@@ -154,12 +178,7 @@ class _Step:
             else:
                 self._correct(found)
             before, (latest, found) = latest, self._try()
-            is_better = wants_more & (latest.loss < best.loss)
-            best = Point(
-                latest.weights.where(is_better[:, None], best.weights),
-                latest.unknowns.where(is_better[:, None], best.unknowns),
-                latest.loss.where(is_better, best.loss),
-            )
+            best = latest.where(wants_more & (latest.loss < best.loss), best)
             # Corrections that converge at least halve what is still missing from the promise.
             wants_more &= latest.loss - promised < 0.5 * (before.loss - promised)
             if is_stiff:
@@ -167,11 +186,11 @@ class _Step:
                 wants_more &= best.loss > self.loss
         return best, ((self.loss - best.loss) / self._size).nan_to_num_(-1.0)
 
-    def next_damping(self, gain: Tensor) -> Tensor:
+    def next_damping(self, gain: Tensor, easing: Tensor) -> Tensor:
         damping = self._population.damping
         # After a refusal, go straight to the damping that would about halve the step.
         halving = (self._size / self._length).nan_to_num_(0.0).clamp_(4 * damping, 1e3 * damping)
-        eased = damping * (gain.clamp(0, 1) - 0.5).pow_(3).mul_(-8).add_(1).clamp_(min=0.1)
+        eased = damping * (gain.clamp(0, 1) - 0.5).pow_(3).mul_(-8).add_(1).clamp_(min=easing)
         updated = eased.where(gain > 0, halving)
         if not self._population.network.schedule.is_exact:
             # A hidden layer bends the valley all the way, so the damping that works changes only slowly.
@@ -180,8 +199,20 @@ class _Step:
         updated = (0.03 * damping).where(self._size < 1e-4 * self.unit, updated)
         return updated.clamp(LEAST_DAMPING, MOST_DAMPING)
 
+    def _or_by_factors(self, straight: Point, found: Rows, is_asked: Tensor) -> tuple[Point, Rows]:
+        """The better way to take the step, which its corrections then keep to."""
+        if not is_asked.any():
+            return straight, found
+        self._is_straight = torch.zeros_like(self._is_straight)
+        curved, other = self._try()
+        is_better = is_asked & (curved.loss < straight.loss)
+        self._is_straight = ~is_better.unsqueeze(1)
+        rows = Rows(*(one.where(self._is_straight, two) for one, two in zip(found, other, strict=True)))
+        return curved.where(is_better, straight), rows
+
     def _advance(self, step: Tensor, memo: list[Tensor]) -> None:
-        self._step, unknown_step = step, step * self._slope
+        chart, unknown_step = self._population.chart, step * self._slope
+        self._step, self._straight = step, chart.by_difference(self._population.network.unknowns, step, self._limits)
         self._weight_step = self._elimination.expand(unknown_step, memo)
         self._change = self._linear.apply(self._weight_step, unknown_step)
 
@@ -207,7 +238,7 @@ class _Step:
     def _try(self) -> tuple[Point, Rows]:
         population, network = self._population, self._population.network
         weights = network.weights + self._weight_step
-        unknowns = population.chart.moved(network.unknowns, self._step)
+        unknowns = population.chart.moved(network.unknowns, self._straight.where(self._is_straight, self._step))
         found = network.forward(weights, unknowns)
         rows = found._replace(physics=found.physics * self._factor)
         loss = self._total(population.likelihood.misfit(found.data).deviance, rows, population.pull(unknowns))

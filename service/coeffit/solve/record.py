@@ -49,9 +49,16 @@ class Record(Batched):
 
 
 @dataclass(frozen=True)
-class Finished(Batched):
+class Group(Batched):
+    """Members that are trained together, or that finished together."""
+
     population: Population
     record: Record
+
+    def part(self, is_taken: Tensor) -> Self:
+        part = self.select(is_taken.nonzero()[:, 0])
+        part.population.network.trim()
+        return part
 
 
 @dataclass(frozen=True)

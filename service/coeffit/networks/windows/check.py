@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -147,7 +147,7 @@ class _Replay:
             solution[1 + np.argmax(report["tcur"] < (times[1:] - start) * (1 - 1e-12)) :] = np.nan
         return solution
 
-    def _rate_function(self) -> Callable[[np.ndarray, float, float, float], list[float]]:
+    def _rate_function(self) -> Callable[[np.ndarray, float, float, float], Sequence[float]]:
         dynamics, experiment, own = self._dynamics, self._experiment, self._member.unknowns
         still = {Symbol(name): value for name, value in experiment.constants.items()} | self._widths
         still.update(zip(dynamics.scalars, own.tolist(), strict=False))
@@ -161,7 +161,7 @@ class _Replay:
             points = {name: own.new_tensor(values[moving.index(Symbol(name))]) for name in field.domain}
             return float(field.features(points, raw.by) @ own[dynamics.field_columns[raw.name]])
 
-        def rates(states: np.ndarray, elapsed: float, start: float, end: float) -> list[float]:
+        def rates(states: np.ndarray, elapsed: float, start: float, end: float) -> Sequence[float]:
             values, time = states.tolist(), min(start + elapsed, end)
             values.append(time)
             if signals:

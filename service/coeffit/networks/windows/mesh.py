@@ -132,6 +132,10 @@ class Mesh(Batched):
             (window * readings.shape[4] + observation) * width + slot,
         )
 
+    def used_windows(self) -> Tensor:
+        """(members,): how many its longest chain has, without those that fill it out."""
+        return (self.edges < self.edges[..., -1:]).sum(2).amax(1)
+
     def experiment(self, index: int) -> Self:
         """One experiment's windows and forcing, for drawing curves."""
         return type(self)(self.edges[:, index, None], self.basis, self.forcing.experiment(index), self.moments)

@@ -32,7 +32,7 @@ MOST_HALVINGS, FULL_WINDOW = 12, 50
 
 
 class Windows(Network):
-    schedule = Schedule(first_weight=0.01, last_weight=1e13, steps_per_stage=14, is_exact=True)
+    schedule = Schedule(first_weight=0.01, last_weight=1e13, steps_per_stage=14, is_exact=True, goes_straight=True)
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Windows(Network):
         """There is a problem for each member. `nodes` is (members, experiments, windows, states, nodes)."""
         super().__init__()
         self.problems, self.dynamics, self.mesh, self.scales = problems, dynamics, mesh, scales
-        self.weights = nn.Parameter(nodes.flatten(1), requires_grad=False)
+        self.weights = nn.Parameter(nodes.flatten(1).contiguous(), requires_grad=False)
         self.unknowns = nn.Parameter(unknowns, requires_grad=False)
 
     def forward(self, weights: Tensor, unknowns: Tensor) -> Rows:
@@ -91,6 +91,17 @@ class Windows(Network):
         problems = [self.problems[member] for member in members.tolist()]
         mesh, scales, nodes = self.mesh.select(members), self.scales.select(members), self._nodes(self.weights)
         return type(self)(problems, self.dynamics, mesh, scales, nodes[members], self.unknowns[members])
+
+    def used_weights(self) -> Tensor:
+        return self.mesh.used_windows() * (self.weights.shape[1] // self.mesh.lengths.shape[2])
+
+    def trim(self) -> None:
+        if (count := int(self.mesh.used_windows().max())) < self.mesh.lengths.shape[2]:
+            nodes = self._nodes(self.weights)[:, :, :count]
+            self.mesh = replace(self.mesh, edges=self.mesh.edges[..., : count + 1].contiguous())
+            kept = torch.arange(count, device=nodes.device).expand(nodes.shape[:3])
+            self.scales = self.scales.inherited(kept, self.mesh.lengths)
+            self.weights = nn.Parameter(nodes.flatten(1).contiguous(), requires_grad=False)
 
     def reading(self, problem: Problem) -> Self:
         """The only member's curves, set to predict all the readings that its own were merged from."""
@@ -137,7 +148,7 @@ class Windows(Network):
         """Fix the rows' weights for the coming stage."""
         context, nodes = self._with_widths(self.mesh.contexts[0]), self._nodes(self.weights)
         own_slopes = self.dynamics.own_slopes(context, nodes[..., 1:], self._own)
-        self.scales = self.scales.with_stiffness(self.mesh.lengths, own_slopes)
+        self.scales = self.scales.with_stiffness(own_slopes)
 
     def _resolve_switches(self) -> None:
         """Cut windows until each switch's ramp is sampled, so that moving it changes the rows smoothly."""
@@ -249,7 +260,7 @@ class Windows(Network):
         mesh, parents = self.mesh.split(pieces)
         from_nodes = mesh.basis.values(self.mesh.positions(parents, mesh.node_times()))
         nodes = self._nodes(self.weights).take_along_dim(parents[..., None, None], 2) @ from_nodes.mT
-        self.mesh, self.scales = mesh, self.scales.inherited(parents)
+        self.mesh, self.scales = mesh, self.scales.inherited(parents, mesh.lengths)
         self.weights = nn.Parameter(nodes.flatten(1), requires_grad=False)
         return ((mesh.lengths > 0).sum(2) > counts).any(1)
 

@@ -118,10 +118,10 @@ class Scales(Batched):
         local = torch.maximum(local, (high - low) / 2)
         return replace(self, overall=overall, floor=floor, local=local.where(local < math.inf, whole))
 
-    def with_stiffness(self, lengths: Tensor, own_slopes: Tensor) -> Self:
+    def with_stiffness(self, own_slopes: Tensor) -> Self:
         """`own_slopes` is each rate's slope in its own state, at the collocation points."""
-        stiffness = 1 + lengths[..., None] * own_slopes.abs().nan_to_num(0.0).mean(4).clamp(max=1e100) / NODES
-        return replace(self, lengths=lengths, stiffness=stiffness)
+        stiffness = 1 + self.lengths[..., None] * own_slopes.abs().nan_to_num(0.0).mean(4).clamp(max=1e100) / NODES
+        return replace(self, stiffness=stiffness)
 
     def sharper(self, tests: Tensor, stage: Stage) -> tuple[Self, Tensor]:
         """Narrower ramps, and which members' were still too wide."""
@@ -140,10 +140,11 @@ class Scales(Batched):
         ratio = count / self.readings
         return replace(self, density=self.density * ratio[:, None, None], readings=self.readings * ratio)
 
-    def inherited(self, parents: Tensor) -> Self:
-        """For windows cut from these. `with_stiffness` must follow."""
+    def inherited(self, parents: Tensor, lengths: Tensor) -> Self:
+        """For windows of these lengths, cut from the present ones."""
         return replace(
             self,
+            lengths=lengths,
             local=self.local.take_along_dim(parents[..., None], 2),
             stiffness=self.stiffness.take_along_dim(parents[..., None], 2),
             first_lengths=self.first_lengths.gather(2, parents),
