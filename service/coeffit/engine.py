@@ -30,7 +30,7 @@ from coeffit_client.version import __version__
 IsCancelled = Callable[[], bool]
 
 # One batch holds at most this many readings, counted once for each seed. On a CPU that keeps it near the cache.
-BATCH_READINGS = {"cpu": 26_000, "cuda": 2_000_000}
+BATCH_READINGS = {"cpu": 18_000, "cuda": 2_000_000}
 
 
 @dataclass(frozen=True, eq=False)
