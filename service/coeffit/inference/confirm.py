@@ -12,6 +12,7 @@ from coeffit.inference.seeds import gather
 from coeffit.networks.windows.network import Windows
 from coeffit.problem.batched import stacked
 from coeffit.problem.problem import Problem
+from coeffit.problem.quick import rms
 from coeffit.problem.watch import Watch
 from coeffit.solve.continuation import walk
 from coeffit.solve.likelihood import Likelihood
@@ -51,7 +52,7 @@ def _audit(outcomes: Sequence[Outcome]) -> dict[Outcome, str | None]:
     faults = {}
     for panel in panels(outcomes):
         # Under misfit, what matters is the size of the residuals and not the noise that was stated.
-        noise = [r.noise * max(1.0, math.sqrt(r.scores @ r.scores / len(r.scores))) for r in panel.residuals()]
+        noise = [r.noise * max(1.0, rms(r.scores)) for r in panel.residuals()]
         audits = panel.population.network.audit(stacked(noise, 1, panel.problems[0].device))
         for outcome, audit in zip(panel.outcomes, audits, strict=True):
             outcome.equation_residual, faults[outcome] = audit.equation_residual, audit.fault

@@ -9,6 +9,7 @@ from coeffit.inference.combinations import fixed_combinations
 from coeffit.inference.correlated import excess_scatter
 from coeffit.inference.residuals import Residuals
 from coeffit.inference.uncertainty import Uncertainty
+from coeffit.problem.quick import median
 from coeffit_client.result import FitWarning, Optimum
 
 # Residuals this many times the reading-to-reading noise, or the stated noise, are a misfit.
@@ -125,7 +126,7 @@ def _outliers(residuals: Residuals, leverage: np.ndarray) -> Iterator[FitWarning
         least_scale = 0.0 if observation.noise.level else 1.0
         # One glitch among few readings shows against the others' scatter; several show against the median.
         others = np.sqrt(np.maximum(plain @ plain - z**2, 0) / spare).clip(min=least_scale)
-        robust = max(MEDIAN_TO_SD * np.median(z), 0.05 * others.min(), least_scale)
+        robust = max(MEDIAN_TO_SD * median(z), 0.05 * others.min(), least_scale)
         limits = others * max(stdtrit(spare, tail), LEAST_OUTLIER)
         is_far[mine] = z > np.minimum(limits, robust * max(stdtrit(MEDIAN_EFFICIENCY * spare, tail), LEAST_OUTLIER))
     places = [

@@ -138,4 +138,5 @@ class Residuals:
         bends = bends[np.isfinite(bends)]
         if len(bends) < 5 or not bends.any():
             return 1.0
-        return float(np.sqrt(np.nanmean(z[self.problem.readings.observation == column] ** 2) / np.mean(bends**2 / 6)))
+        mine = z[(self.problem.readings.observation == column) & np.isfinite(z)]
+        return math.sqrt(6 * (mine @ mine / len(mine)) / (bends @ bends / len(bends)))

@@ -45,7 +45,8 @@ def search(
 
 def _run_round(outcomes: list[Outcome], starter: Starter, numbers: range, options: FitOptions, watch: Watch) -> None:
     problems, is_bold = [outcome.problem for outcome in outcomes], numbers.start > 0
-    start = starter(problems, [[np.random.default_rng([options.seed, n]) for n in numbers] for _ in problems], is_bold)
+    sources = [np.random.SeedSequence([options.seed, number]) for number in numbers]
+    start = starter(problems, [[np.random.default_rng(source) for source in sources] for _ in problems], is_bold)
     members = torch.arange(len(problems) * len(numbers), device=problems[0].device)
     population = Population.of(problems, members // len(numbers), start)
     population.identity = members % len(numbers)

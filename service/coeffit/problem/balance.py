@@ -8,10 +8,12 @@ answer follows any change of units exactly.
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 import numpy as np
 
 from coeffit.problem.program import evaluate
+from coeffit.problem.quick import rms
 from coeffit_client.model.calculus import add, call
 from coeffit_client.model.tree import Call, Curve, Expression, Number, Symbol, symbols
 
@@ -52,7 +54,7 @@ class Balance:
         self._rows.append(_combine((weight, size), (-weight, target)))
 
     def _is_known(self, node: Expression) -> bool:
-        return all(symbol in self._known for symbol in symbols(node))
+        return self._known.keys() >= _used(node)
 
     def _size(self, node: Expression, weight: float) -> Size | None:
         """None for what is zero, or has no value."""
@@ -60,7 +62,7 @@ class Balance:
             values = evaluate(node, self._known).ravel()
             values = values[np.isfinite(values)]
             largest = np.abs(values).max(initial=0.0)
-            return {"": math.log(largest) + 0.5 * math.log(np.mean((values / largest) ** 2))} if largest else None
+            return {"": math.log(largest) + math.log(rms(values / largest))} if largest else None
         if isinstance(node, Symbol):
             return {node.name: 1.0, "": sum(math.log(self._rates.get(by, 1.0)) for by in node.by)}
         assert isinstance(node, Call)
@@ -107,6 +109,11 @@ class Balance:
         for size in unknown:
             self._wish(size, common, weight)
         return common
+
+
+@lru_cache(maxsize=4096)
+def _used(node: Expression) -> frozenset[Symbol]:
+    return frozenset(symbols(node))
 
 
 def _terms(node: Expression) -> Iterator[Expression]:

@@ -9,6 +9,7 @@ import numpy as np
 from coeffit.problem.balance import Balance
 from coeffit.problem.problem import Problem
 from coeffit.problem.program import evaluate
+from coeffit.problem.quick import median, rms
 from coeffit.problem.signals import known_at
 from coeffit.problem.smoothing import Sketch, sketch
 from coeffit_client.model.calculus import partial
@@ -53,7 +54,9 @@ class Outline:
             values = np.log(values) if observation.noise.kind == "lognormal" else values
             noises = [each.noise for (_, column), each in self.sketches.items() if column == index]
             spread = np.ptp(values) or np.abs(values).max() or 1.0
-            levels.append(np.clip(np.sqrt(np.mean(np.square(noises))), *(spread * np.array(FIRST_NOISE_LIMITS))))
+            levels.append(
+                min(max(rms(np.array(noises)), spread * FIRST_NOISE_LIMITS[0]), spread * FIRST_NOISE_LIMITS[1])
+            )
         return np.array(levels)
 
     @cached_property
@@ -61,9 +64,9 @@ class Outline:
         """How fast the readings change, in radians for each unit of time."""
         rates = [1 / max(run.end - run.start for run in self.problem.dataset.experiments)]
         rates += [
-            _rms(s.at(s.times, 1)) / s.values.std() for s in self.sketches.values() if s.values.std() > s.noise / 2
+            rms(s.at(s.times, 1)) / s.values.std() for s in self.sketches.values() if s.values.std() > s.noise / 2
         ]
-        return float(max(rates[0], np.median(rates[1:] or rates)))
+        return max(rates[0], median(np.array(rates[1:] or rates)))
 
     def curve(self, symbol: Symbol, experiment: int, times: np.ndarray) -> np.ndarray | None:
         """A state or derivative that a column shows, or that follows from one by differentiating."""
@@ -82,8 +85,9 @@ class Outline:
         system, readings, parts = self.problem.system, self.problem.readings, []
         states = [Symbol(name, (system.time,) * n) for name, order in system.orders.items() for n in range(order + 1)]
         for index, experiment in enumerate(self.problem.dataset.experiments):
-            times = np.unique(readings.points[system.time][readings.experiment == index])
-            times = times[np.linspace(0, len(times) - 1, min(len(times), BALANCE_POINTS)).astype(int)]
+            times = np.unique(readings.points[system.time][readings.spans[index]])
+            if len(times) > BALANCE_POINTS:
+                times = times[np.linspace(0, len(times) - 1, BALANCE_POINTS).astype(int)]
             curves = {symbol: self.curve(symbol, index, times) for symbol in states}
             part = known_at(experiment, Symbol(system.time), times)
             parts.append(part | {symbol: values for symbol, values in curves.items() if values is not None})
@@ -98,7 +102,7 @@ class Outline:
         for equation in system.equations:
             balance.equate(equation.left, equation.right)
         for index, observation in enumerate(problem.observations):
-            size = _rms(problem.readings.values[problem.readings.observation == index])
+            size = rms(problem.readings.values[problem.readings.observation == index])
             balance.match(observation.expression, size, OBSERVED_WEIGHT)
         for symbol, value in system.initial.items():
             assert not isinstance(value, FromData)
@@ -188,7 +192,3 @@ class Outline:
         if value is None or isinstance(value, FromData) or not all(used in known for used in symbols(value)):
             return None
         return np.broadcast_to(evaluate(value, known), len(unknowns))
-
-
-def _rms(values: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(np.square(values))))

@@ -33,7 +33,11 @@ class Program:
         self._outputs = [slots[output] for output in outputs]
 
     def __call__(self, values: Mapping[Symbol, Tensor]) -> list[Tensor]:
-        slots = [values[symbol] for symbol in self.symbols] + self._numbers
+        return self.run([values[symbol] for symbol in self.symbols])
+
+    def run(self, values: list[Tensor]) -> list[Tensor]:
+        """With the values in the order of `symbols`."""
+        slots = values + self._numbers
         for function, arguments in self._steps:
             slots.append(function(*arguments(slots)))
         return [slots[slot] for slot in self._outputs]

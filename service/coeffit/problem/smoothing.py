@@ -85,7 +85,7 @@ def _whittaker(ticks: np.ndarray, values: np.ndarray, counts: np.ndarray) -> tup
     smooth = dpbtrs(factor, np.tile(counts * centred, len(penalties)), lower=1)[0].reshape(-1, size)
     variances = np.maximum((centred - smooth) @ (counts * centred) / (size - 2), 1e-300)
     deviances = (size - 2) * np.log(variances / penalties) + 2 * np.log(factor[0]).reshape(-1, size).sum(1)
-    best = np.nan_to_num(deviances, nan=np.inf).argmin()
+    best = deviances.argmin()
     return smooth[best] + level, float(variances[best]) ** 0.5
 
 

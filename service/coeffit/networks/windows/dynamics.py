@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -86,26 +87,38 @@ class Terms:
         return values, slopes
 
     @cached_property
-    def _values(self) -> Program:
-        return compiled(self.expressions, self._dynamics.device)
+    def _values(self) -> "_Bound":
+        return self._bound(self.expressions)
 
     @cached_property
-    def _both(self) -> Program:
-        return compiled((*self.expressions, *self.slopes.values()), self._dynamics.device)
+    def _both(self) -> "_Bound":
+        return self._bound((*self.expressions, *self.slopes.values()))
+
+    def _bound(self, outputs: tuple[Expression, ...]) -> "_Bound":
+        program = compiled(outputs, self._dynamics.device)
+        places = {symbol: place for place, symbol in enumerate(self._dynamics.variables)}
+        return _Bound(program, [places.get(symbol, symbol) for symbol in program.symbols])
 
     def _run(
-        self, program: Program, context: Context, states: Tensor, unknowns: Tensor
+        self, bound: "_Bound", context: Context, states: Tensor, unknowns: Tensor
     ) -> tuple[Tensor, dict[Symbol, Tensor]]:
-        dynamics, by_state = self._dynamics, states.unbind(-2)
-        spread = unknowns.view(*unknowns.shape[:2], 1, 1, unknowns.shape[2])
+        dynamics, spread = self._dynamics, unknowns.view(*unknowns.shape[:2], 1, 1, unknowns.shape[2])
         scalars = spread[..., : len(dynamics.scalars)] if dynamics.fields else spread
-        inputs = {**context, **dict(zip(dynamics.variables, (*by_state, *scalars.unbind(-1)), strict=True))}
-        features = {}
-        for raw in program.symbols if self.raw_fields else ():
-            if field := dynamics.fields.get(raw.name):
-                features[raw] = field.features({name: inputs[Symbol(name)] for name in field.domain}, raw.by)
-                inputs[raw] = (features[raw] * spread[..., dynamics.field_columns[raw.name]]).sum(-1)
-        return torch.stack(torch.broadcast_tensors(by_state[0], *program(inputs))[1:], -2), features
+        variables, features = (*states.unbind(-2), *scalars.unbind(-1)), {}
+        if self.raw_fields:
+            context = {**context, **dict(zip(dynamics.variables, variables, strict=True))}
+            for raw in bound.program.symbols:
+                if field := dynamics.fields.get(raw.name):
+                    features[raw] = field.features({name: context[Symbol(name)] for name in field.domain}, raw.by)
+                    context[raw] = (features[raw] * spread[..., dynamics.field_columns[raw.name]]).sum(-1)
+        outputs = bound.program.run([variables[at] if isinstance(at, int) else context[at] for at in bound.sources])
+        return torch.stack(torch.broadcast_tensors(variables[0], *outputs)[1:], -2), features
+
+
+class _Bound(NamedTuple):
+    program: Program
+    sources: list[int | Symbol]
+    """For each of its symbols, a place among the states and scalars, or a key to the context."""
 
 
 @lru_cache(maxsize=256)

@@ -27,7 +27,6 @@ def jacobian_of(mesh: Mesh, dynamics: Dynamics, rates: Tensor, links: Sequence[T
     shape = (NODES * s + dynamics.columns.shape[1], NODES * s + len(dynamics.observed.expressions) * width)
     of_states, of_unknowns = observed.tensor_split((sum(column < s for _, column in dynamics.observed.entries),), 3)
     parts = (
-        mesh.basis.frame[:, None, None].expand(*lead, -1, -1).repeat(1, 1, 1, s, 1),
         rates * -mesh.lengths[..., None, None],
         -torch.cat(list(links), 3),
         of_states.unsqueeze(4) * mesh.slots.from_nodes.unsqueeze(3),
@@ -36,6 +35,10 @@ def jacobian_of(mesh: Mesh, dynamics: Dynamics, rates: Tensor, links: Sequence[T
     of_links = tuple(entry for link in dynamics.links for entry in link.entries)
     all_places = _places(s, shape[1], width, dynamics.rates.entries, of_links, dynamics.observed.entries, rates.device)
     jacobian = rates.new_zeros(lead.numel(), shape[0] * shape[1])
+    # Each state's own block, by node and row, starts as the basis's frame.
+    by_window, height = jacobian.shape[1], shape[1]
+    strides = (lead[1] * lead[2] * by_window, by_window, height + NODES, s * height, 1)
+    jacobian.as_strided((lead[0], lead[1] * lead[2], s, NODES, NODES), strides).copy_(mesh.basis.frame[:, None, None])
     for part, places in zip(parts, all_places, strict=True):
         if places.numel():
             jacobian.scatter_add_(1, places.expand(lead.numel(), -1), part.reshape(lead.numel(), -1))
@@ -49,7 +52,6 @@ def _places(
     """Where in a block each number of each of the parts belongs."""
     own, node, slot = NODES * s, np.arange(NODES), np.arange(width)
     places = (
-        [(node[:, None] * s + state) * height + state * NODES + node for state in range(s)],
         [np.where(c < s, node[1:] * s + c, own + c) * height + row * NODES + node[1:] for row, c in rates],
         [(own + c) * height + row * NODES for row, c in links],
         [(node[:, None] * s + c) * height + own + row * width + slot for row, c in observed if c < s],

@@ -17,6 +17,7 @@ from coeffit.networks.windows.scales import FIRST_SOFTNESS, READINGS_PER_WINDOW,
 from coeffit.problem.draws import draw_unknowns, guesses
 from coeffit.problem.outline import Outline
 from coeffit.problem.problem import Problem
+from coeffit.problem.quick import rms
 from coeffit.problem.signals import corners
 from coeffit_client.model.tree import Symbol
 
@@ -143,18 +144,15 @@ def _state_scale(outline: Outline, symbol: Symbol, sizes: Mapping[str, float]) -
         return sizes[symbol.name] * outline.rate ** len(symbol.by)
     values = outline.samples[symbol]
     below = _state_scale(outline, Symbol(symbol.name, symbol.by[1:]), sizes) * outline.rate if symbol.by else 0.0
-    return (
-        float(max(np.ptp(values) * (np.ptp(values) > 1e-12 * np.abs(values).max()), 0.1 * below))
-        or 1e-3 * float(np.abs(values).max())
-        or 1.0
-    )
+    spread, largest = float(np.ptp(values)), float(np.abs(values).max())
+    return max(spread * (spread > 1e-12 * largest), 0.1 * below) or 1e-3 * largest or 1.0
 
 
 def _lay_out(outline: Outline, dynamics: Dynamics, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Edges, and for each window the length and density of the one that the readings alone would have put there."""
     problem, experiment = outline.problem, outline.problem.dataset.experiments[index]
-    read_at = problem.readings.points[problem.system.time][problem.readings.experiment == index]
-    times = np.unique([experiment.start, *read_at, experiment.end])
+    read_at = problem.readings.points[problem.system.time][problem.readings.spans[index]]
+    times = np.union1d(read_at, [experiment.start, experiment.end])
     share = np.full(len(times) - 1, 1 / (LARGEST_SHARE * len(times)))
     sketches = [
         each for (run, _), each in outline.sketches.items() if run == index and np.ptp(each.values) > each.noise
@@ -162,7 +160,7 @@ def _lay_out(outline: Outline, dynamics: Dynamics, index: int) -> tuple[np.ndarr
     for each in sketches:
         changes = np.abs(np.diff(each.at(times)))
         share = np.maximum(share, changes / (2 * MOST_PERIODS * np.ptp(each.values)))
-        share = np.maximum(share, np.sqrt(np.mean(changes**2)) / (2 * np.pi * MOST_PERIODS * each.values.std()))
+        share = np.maximum(share, rms(changes) / (2 * np.pi * MOST_PERIODS * each.values.std()))
     share = share.clip(max=1 / LEAST_READINGS)
     share = np.maximum(share, np.diff(times) / (MOST_PERIODS * min((each.period for each in sketches), default=np.inf)))
     progress = np.concatenate([[0], np.cumsum(share)])
