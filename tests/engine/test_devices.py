@@ -44,6 +44,15 @@ def test_every_tensor_takes_its_device_from_the_problem(model, data):
     assert predicted.trajectories[0].observed[name].estimate == pytest.approx(fit.residuals[0].fitted, abs=5e-3)
 
 
+def test_so_do_those_of_a_batch_and_of_many_experiments():
+    model = {**DECAY, "parameters": {"k": {"min": 0, "per_experiment": True}}}
+    tables = [{"t": T[::4], "y": noisy(np.exp(-T[::4] / 3), 0.08, seed)} for seed in range(16)]
+    with torch.device("meta"):
+        joint = coeffit.fit(model, tables, device="cpu", seeds=2)
+        each = coeffit.batch(DECAY, tables, device="cpu", seeds=2)
+    assert [k.estimate for k in joint.parameters.values()] == pytest.approx(each["k"].tolist(), rel=5e-3)
+
+
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA device")
 def test_asking_for_a_missing_gpu_is_bad_input():
     with pytest.raises(InputError, match="no CUDA device"):

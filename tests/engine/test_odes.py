@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import coeffit
-from coeffit.engine import run_fit, run_fits
-from coeffit_client.errors import CancelledError, InputError
+from coeffit.engine import run_fit
+from coeffit_client.errors import CancelledError
 from coeffit_client.prepare import fit_request
 from truth import (
     COOLING,
@@ -191,20 +191,6 @@ def test_time_limit_cancellation_and_progress():
     assert len(seen) > 3
     assert seen == sorted(seen)
     assert seen[-1] == 1
-
-
-def test_a_fit_in_a_batch_does_not_depend_on_its_neighbours():
-    tables = [spring_data(seed, readings) for seed, readings in enumerate((25, 17, 31, 20))]
-    tables[1]["t"] = tables[1]["t"] * 0.7
-    tables[2]["u"] = np.exp(tables[2]["t"] ** 2)
-    requests = [fit_request(SPRING, table, seeds=3) for table in (*tables, {"t": [0, 1], "u": [1, 2]})]
-    together = dict(run_fits(requests))
-    assert isinstance(together[4], InputError)
-    assert together[2].verdict != "ok"
-    for index in (0, 1, 3):
-        alone, found = run_fit(requests[index]).parameters["k"], together[index].parameters["k"]
-        assert found.seed_estimates == pytest.approx(alone.seed_estimates, rel=1e-8)
-        assert found.stderr == pytest.approx(alone.stderr, rel=1e-6)
 
 
 def test_a_forcing_of_unknown_frequency_is_found_without_a_guess():

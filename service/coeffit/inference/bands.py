@@ -51,9 +51,9 @@ class Directions:
 def _fewer(root: np.ndarray, unknowns: Unknowns) -> np.ndarray:
     """Columns that give each experiment the same covariance. None sees another's own unknowns, so they overlap."""
     own = unknowns.by_experiment
-    if len(own) < 2 or root.shape[1] <= len(root) - own.size + own.shape[1]:
+    if len(own) < 2 or root.shape[1] <= len(unknowns.shared) + own.shape[1]:
         return root
-    seen = np.linalg.qr(np.delete(root, own.ravel(), 0).T)[0]
+    seen = np.linalg.qr(root[unknowns.shared].T)[0]
     common, apart = root @ seen, np.zeros((len(root), own.shape[1]))
     apart[own] = np.linalg.qr((root[own] - common[own] @ seen.T).mT).R.mT
     return np.hstack([common, apart])

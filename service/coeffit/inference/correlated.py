@@ -27,6 +27,8 @@ SHORT_MEMORY = 0.5
 # Correlation between sensors read at one time, and scatter beyond the stated noise, are allowed for at these levels.
 SHARED_LEVEL, EXCESS_LEVEL = 1e-3, 1e-2
 MOST_SENSORS = 200
+# With more fitted directions than this, as from hundreds of experiments, the memory is found from some of the records.
+MOST_DIRECTIONS = 200
 # Slow drifts that the noise model misses show in sums over this many stretches of the readings. Their variance is
 # believed where it is this many times the model's, which chance does about once in fifty.
 STRETCHES, DRIFT_RATIO = 10, 2.2
@@ -95,9 +97,12 @@ class _Memory:
 
     @classmethod
     def fit(cls, clock: np.ndarray, record: np.ndarray, scores: np.ndarray, influence: np.ndarray) -> "_Memory | None":
-        gaps = np.concatenate([[np.inf], np.where(np.diff(record) == 0, np.diff(clock), np.inf)])
+        all_gaps = np.concatenate([[np.inf], np.where(np.diff(record) == 0, np.diff(clock), np.inf)])
+        ranks = np.cumsum(np.isinf(all_gaps))
+        is_used = (ranks - 1) % math.ceil(influence.shape[1] / MOST_DIRECTIONS) == 0
+        gaps, scores = all_gaps[is_used], scores[is_used]
         real = gaps[np.isfinite(gaps) & (gaps > 0)]
-        directions, shares, _ = np.linalg.svd(influence, full_matrices=False)
+        directions, shares, _ = np.linalg.svd(influence[is_used], full_matrices=False)
         # Directions that other columns determine have taken little from this one.
         both = np.column_stack([directions[:, shares > 0.5], scores])
         spare = len(scores) - both.shape[1] + 1
@@ -119,7 +124,7 @@ class _Memory:
         for _ in range(4):
             steps = steps / 2
             best = min(product(*(best + np.outer([-1, 0, 1], steps)).clip(low, high).T), key=misfit)
-        return cls.of(gaps, math.exp(best[0]), math.exp(best[1]), misfit(best)[1])
+        return cls.of(all_gaps, math.exp(best[0]), math.exp(best[1]), misfit(best)[1])
 
     def whiten(self, columns: np.ndarray) -> np.ndarray:
         """L⁻¹·columns"""

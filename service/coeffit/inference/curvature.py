@@ -12,6 +12,7 @@ from torch import Tensor
 
 from coeffit.networks.network import Elimination, Linearisation
 from coeffit.problem.problem import Problem
+from coeffit.problem.unknowns import Unknowns
 from coeffit.solve.population import Population
 
 # A direction is flat if the standard error along it, in the chart's coordinates, is over 1/FLAT: a factor of e¹⁰⁰.
@@ -102,6 +103,15 @@ def _with_levels(found: Curvature, levels: np.ndarray, used: float, ratio: float
     return replace(found, correction=np.where(levels > 0, ratio, 1.0), freedom=freedom)
 
 
+def _probes(unknowns: Unknowns) -> np.ndarray:
+    """Steps of one unit: in each shared unknown, and then in each kind of the experiments' own, all at once."""
+    groups = [*unknowns.shared, *unknowns.by_experiment.T]
+    probes = np.zeros((len(groups), len(unknowns)))
+    for probe, columns in zip(probes, groups, strict=True):
+        probe[columns] = 1
+    return probes
+
+
 def _decompose(
     answers: Population, problems: Sequence[Problem], linear: Linearisation, information: Tensor
 ) -> tuple[list[Curvature], Response]:
@@ -112,16 +122,24 @@ def _decompose(
     priors, is_free = torch.diag_embed(answers.priors.rows(network.unknowns)[1]), slopes[0] > 0
     matrix = torch.cat([elimination.root, priors], 1).cpu().numpy() * slopes[:, None]
     _, values, turned = np.linalg.svd(np.nan_to_num(matrix[..., is_free]), full_matrices=False)
-    directions = turned @ np.eye(len(is_free))[is_free] * slopes[:, None]
+    directions = np.zeros((*values.shape, len(is_free)))
+    directions[..., is_free] = turned * slopes[:, None, is_free]
     limits = (SOLVER_ERROR * likelihood.signal_to_noise * likelihood.count.sqrt()).clamp(min=FLAT).cpu().numpy()
     determined = directions / np.where(values < limits[:, None], np.inf, values)[..., None]
 
     def standardised(weight_steps: Tensor, unknown_steps: Tensor) -> Tensor:
         return linear.apply(weight_steps, unknown_steps).data.view(members, -1, readings) * information[:, None]
 
-    steps, influence = information.new_tensor(determined).flatten(0, 1), np.zeros((members, 0, readings))
+    # No experiment sees another's own unknowns, so one step can probe the same unknown of every experiment.
+    unknowns = problems[0].unknowns
+    probes, own, shared = problems[0].tensor(_probes(unknowns)), unknowns.by_experiment, unknowns.shared
+    steps, by_probe = probes.repeat(members, 1), np.zeros((members, 0, readings))
     if len(steps):
-        influence = standardised(elimination.expand(steps), steps).cpu().numpy()
+        by_probe = standardised(elimination.expand(steps), steps).cpu().numpy()
+    influence = determined[..., shared] @ by_probe[:, : len(shared)]
+    for member, problem in enumerate(problems if own.size else ()):
+        for columns, span in zip(own, problem.readings.spans, strict=True):
+            influence[member, :, span] += determined[member][:, columns] @ by_probe[member, len(shared) :, span]
     spread, absorbed = elimination.spread().unflatten(0, (members, -1)), torch.zeros_like(information)
     for part in spread.split(max(BLOCK // information.numel(), 1), 1):
         rows = part.flatten(0, 1)

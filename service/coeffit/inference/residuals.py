@@ -119,13 +119,20 @@ class Residuals:
         return found
 
     def is_serial(self, influence: np.ndarray | None = None) -> bool:
-        """Fitting alone makes neighbours anticorrelated, by an amount that `Curvature.influence` gives."""
+        """Fitting alone makes neighbours anticorrelated, by an amount that `Curvature.influence` gives.
+
+        Without it, only the most that several experiments' own unknowns could do is allowed for.
+        """
         if not (self._lagged and self.normalised.any()):
             return False
-        statistics = [
-            (total + (0 if influence is None else np.vdot(influence[earlier], influence[later]))) / chance
-            for earlier, later, total, chance in self._lagged
-        ]
+        own, count, statistics = self.problem.unknowns.by_experiment.size, len(self.scores), []
+        # The noise is larger than the residuals, which were scaled to 1.
+        variance = count / max(count - (own if influence is None else np.vdot(influence, influence)), 1)
+        for earlier, later, total, chance in self._lagged:
+            if influence is None:
+                statistics.append((total + min(max(-total, 0), variance * own)) / chance)
+            else:
+                statistics.append((total + variance * np.vdot(influence[earlier], influence[later])) / chance)
         pattern = chdtrc(len(statistics), sum(each**2 for each in statistics))
         return bool(ndtr(-statistics[0]) < SERIAL_LEVEL / 2 or pattern < PATTERN_LEVEL)
 

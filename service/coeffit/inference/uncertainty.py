@@ -6,10 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from coeffit.inference.apart import profile_apart
 from coeffit.inference.correlated import Widening, widen
 from coeffit.inference.curvature import Curvature, Response, measure_curvature, quantile
 from coeffit.inference.outcome import Panel
-from coeffit.inference.profiles import Side, profile
+from coeffit.inference.profiles import Target, loosened, profile
+from coeffit.inference.side import Side
 from coeffit.problem.problem import Problem
 from coeffit.problem.watch import Watch
 
@@ -106,17 +108,26 @@ def assess(panel: Panel, is_traced: bool, watch: Watch) -> tuple[list[Uncertaint
         widening = widen(residuals, curvature)
         root = np.concatenate([curvature.determined @ widening.factor, drift[:, None]], 1)
         found.append(Uncertainty(residuals.problem, values, curvature, widening, root, {}, knee))
-    reaches = [_reaches(each, is_traced, answers.network.schedule.is_exact) for each in found]
-    if any(reaches):
-        watch.report("profiling", 0.9)
-        all_sides = profile(panel.answers, curvatures, reaches, is_traced, watch)
-        found = [replace(each, sides=sides) if sides else each for each, sides in zip(found, all_sides, strict=True)]
-    return found, response
+    targets = [_targets(each, is_traced, answers.network.schedule.is_exact) for each in found]
+    if not any(targets):
+        return found, response
+    watch.report("profiling", 0.9)
+    loose = loosened(panel.answers, curvatures)
+    apart = [profile_apart(loose, m, each.problem, each.curvature, targets[m], watch) for m, each in enumerate(found)]
+    left = [{i: each for i, each in own.items() if i not in done} for own, done in zip(targets, apart, strict=True)]
+    whole = profile(loose, left, watch)
+    return [replace(each, sides=dict(sorted((apart[m] | whole[m]).items()))) for m, each in enumerate(found)], response
 
 
-def _reaches(found: Uncertainty, is_traced: bool, is_exact: bool) -> dict[int, float]:
-    """The parameters to profile, with their thresholds in textbook errors: widening an error bar raises its own."""
+def _targets(found: Uncertainty, is_traced: bool, is_exact: bool) -> dict[int, Target]:
+    """Widening an error bar is the same as raising the profile's threshold."""
     half_widths, textbook = found.quantile * found.stderr, found.stderr_iid
     is_wanted = is_traced | ((half_widths > CURVED * found.curvature.slope) & is_exact)
     is_wanted &= ~found.is_flat & (textbook > 0) & math.isfinite(found.quantile)
-    return {i: half_widths[i] / textbook[i] for i in range(found.problem.unknowns.parameter_count) if is_wanted[i]}
+    return {
+        index: Target(
+            half_widths[index] / textbook[index], half_widths[index] / found.curvature.slope[index], is_traced
+        )
+        for index in range(found.problem.unknowns.parameter_count)
+        if is_wanted[index]
+    }

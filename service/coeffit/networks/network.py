@@ -31,12 +31,26 @@ class Rows(NamedTuple):
     """(members, rows): weak beliefs about the weights, which enter the loss as they are. There may be none."""
 
 
+class Blocks(NamedTuple):
+    """A matrix over the unknowns, with a block of rows for each experiment."""
+
+    columns: Tensor
+    """(members, experiments, own + shared, rows)"""
+    own: Tensor
+    """(experiments, own): the indices of the unknowns that each has to itself."""
+    shared: Tensor
+
+
 class Elimination(Protocol):
     """The problem min ‖J·(weight step, unknown step) + rows‖² + damping, with the weights eliminated."""
 
     @property
     def root(self) -> Tensor:
         """(members, k, unknowns): what is left to minimise is ‖root·(unknown step) + reduced rows‖²."""
+
+    @property
+    def blocks(self) -> Blocks | None:
+        """`root`, where it is worth keeping in blocks."""
 
     def reduce(self, rows: Rows) -> tuple[Tensor, list[Tensor]]:
         """The reduced rows, (members, k), and what `expand` needs to know about these rows."""
@@ -135,6 +149,10 @@ class Network(nn.Module, ABC):
     def used_weights(self) -> Tensor:
         """(members,): how many weights each would have in a batch of its own."""
         return self.weights.new_full(self.weights.shape[:1], self.weights.shape[1])
+
+    def members_at_once(self) -> int:
+        """How many can take a step together before their factors outgrow the device's cache or memory."""
+        return len(self.weights)
 
     def trim(self) -> None:
         """Drop any weights that only fill members out to a size that none of them has."""

@@ -1,6 +1,6 @@
 """One fit as the numerics see it: flat readings, a vector of unknowns, and the device to work on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -84,8 +84,19 @@ def thinned(points: Dataset) -> Dataset:
     )
 
 
-def pose(dataset: Dataset, device: torch.device, unknowns: Unknowns | None = None) -> Problem:
+def apart(problem: Problem) -> list[Problem]:
+    """Each experiment as a problem of its own, with all the observations, and the same domains for its fields."""
+    domains = {name: field.domain for name, field in problem.unknowns.fields.items()}
+    datasets = (replace(problem.dataset, experiments=(run,)) for run in problem.dataset.experiments)
+    return [pose(each, problem.device, list_unknowns(each, domains), problem.observations) for each in datasets]
+
+
+def pose(
+    dataset: Dataset, device: torch.device, unknowns: Unknowns | None = None, known: Sequence[Observation] = ()
+) -> Problem:
+    """`known` observations are kept even if no experiment has their column."""
     seen = {series.observation.column: series.observation for run in dataset.experiments for series in run.series}
+    seen.update((observation.column, observation) for observation in known)
     columns = [o.column for o in dataset.system.observations if o.column in seen]
     runs: list[Run] = []
     for index, experiment in enumerate(dataset.experiments):

@@ -37,6 +37,11 @@ class Unknowns:
         return np.array(apart, dtype=int).T
 
     @cached_property
+    def shared(self) -> np.ndarray:
+        """The indices of all the others."""
+        return np.delete(np.arange(len(self)), self.by_experiment.ravel())
+
+    @cached_property
     def parameter_count(self) -> int:
         return max((int(columns.max()) + 1 for columns in self.parameters.values()), default=0)
 

@@ -10,6 +10,7 @@ and gain too little, factors are tried too.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from coeffit.networks.network import Rows
 from coeffit.problem.watch import Watch
 from coeffit.solve.bounded import BoundedStep
 from coeffit.solve.population import Population, Pull
+from coeffit.solve.reduced import Arrow, Dense
 
 GOOD_GAIN = 0.75
 CORRECTIONS = 5
@@ -64,6 +66,10 @@ def minimise(population: Population, goal: Goal, watch: Watch) -> Tensor:
     is_converged = torch.zeros_like(population.fit, dtype=torch.bool)
     is_moving = ~is_converged
     is_strict = is_converged | goal.is_strict
+    if parts := _parts(population):
+        return torch.cat(
+            [_minimise_some(population, part, replace(goal, is_strict=is_strict), watch) for part in parts]
+        )
     is_free = ~population.is_fixed
     if goal.holds_coefficients:
         is_free &= ~population.chart.is_coefficient
@@ -87,17 +93,31 @@ def minimise(population: Population, goal: Goal, watch: Watch) -> Tensor:
             break
         if taken < goal.steps and 3 * idle >= len(population) and idle * network.weights.shape[1] >= WORTH_LEAVING:
             moving = is_moving.nonzero()[:, 0]
-            rest = population.select(moving)
-            left = replace(goal, steps=goal.steps - taken, is_strict=is_strict[moving])
-            is_converged[moving] = minimise(rest, left, watch)
-            network.weights[moving], network.unknowns[moving] = rest.network.weights, rest.network.unknowns
-            population.damping[moving] = rest.damping
+            left = replace(goal, steps=goal.steps - taken, is_strict=is_strict)
+            is_converged[moving] = _minimise_some(population, moving, left, watch)
             break
     return is_converged
 
 
+def _minimise_some(population: Population, members: Tensor, goal: Goal, watch: Watch) -> Tensor:
+    assert isinstance(goal.is_strict, Tensor)
+    with population.only(members) as some:
+        return minimise(some, replace(goal, is_strict=goal.is_strict[members]), watch)
+
+
+def _parts(population: Population) -> Sequence[Tensor]:
+    """The members in even parts, if they are too many to take a step together."""
+    count = math.ceil(len(population) / population.network.members_at_once())
+    return torch.arange(len(population), device=population.fit.device).tensor_split(count) if count > 1 else ()
+
+
 def carry(population: Population, shift: Tensor) -> None:
     """Move fixed unknowns by `shift`, in the chart's coordinates, and let all else follow along the valley."""
+    if parts := _parts(population):
+        for part in parts:
+            with population.only(part) as some:
+                carry(some, shift[part])
+        return
     network = population.network
     step = _Step(population, Goal(steps=1), ~population.is_fixed, shift)
     point, _ = step.best_point(torch.ones_like(population.fit, dtype=torch.bool))
@@ -130,8 +150,9 @@ class _Step:
         self._limits = limits if shift is None else limits + shift.unsqueeze(1)
         self._is_straight = torch.full_like(is_free, network.schedule.goes_straight)
         self._bounded = BoundedStep(
-            self._elimination.root * self._slope.unsqueeze(1),
-            diagonal,
+            Arrow(blocks, self._slope, diagonal)
+            if (blocks := self._elimination.blocks)
+            else Dense(self._elimination.root * self._slope.unsqueeze(1), diagonal),
             torch.cat([reduced, self._diagonal_rows], 1),
             self._limits,
         )

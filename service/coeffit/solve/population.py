@@ -1,6 +1,7 @@
 """A batch of members, each with all that defines its loss."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -71,6 +72,14 @@ class Population(Batched):
     @property
     def physics_factor(self) -> Tensor:
         return self.physics_weight.sqrt() * self.likelihood.signal_to_noise
+
+    @contextmanager
+    def only(self, members: Tensor) -> Iterator[Self]:
+        """Some members, for steps to be taken on them. Where they end is written back."""
+        some, network = self.select(members), self.network
+        yield some
+        network.weights[members], network.unknowns[members] = some.network.weights, some.network.unknowns
+        self.damping = self.damping.index_copy(0, members, some.damping)
 
     def restart(self, physics_weight: float) -> None:
         """Get ready to walk again from here."""

@@ -46,6 +46,8 @@ class Linear:
 class Eliminated:
     """What the weights cannot absorb is formed row by row: a difference of Gram matrices would drown in rounding."""
 
+    blocks = None
+
     def __init__(self, linear: Linear, row_scale: Tensor, diagonal: Tensor) -> None:
         by_row, by_weight = linear.layout.fade
         row_scale, diagonal = row_scale * by_row, diagonal * by_weight**2

@@ -155,6 +155,7 @@ class Dynamics:
         self.fields: Mapping[str, Field] = unknowns.fields
         self.scalars = tuple(unknowns.parameters)
         self.variables, self.unknown_count = (*self.states, *self.scalars), len(unknowns)
+        self.private_count = unknowns.by_experiment.size
         shift = len(self.scalars) - unknowns.scalar_count
         self.field_columns = {n: slice(f.columns.start + shift, f.columns.stop + shift) for n, f in self.fields.items()}
         starts = [unknowns.initial.get(symbol, len(unknowns)) for symbol in self.states]

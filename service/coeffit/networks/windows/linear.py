@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from coeffit.networks.network import Rows
+from coeffit.networks.network import Blocks, Rows
 from coeffit.networks.windows.basis import NODES
 from coeffit.networks.windows.chain import Chain
 from coeffit.networks.windows.dynamics import Dynamics, Entries
@@ -20,11 +20,19 @@ from coeffit.networks.windows.mesh import Mesh
 from coeffit.networks.windows.scales import Weighting
 from coeffit.problem.triangle import Level
 
+# From this many unknowns that belong to one experiment each, they are worth eliminating block by block.
+MANY_UNKNOWNS = 30
+
+
+def block_shape(mesh: Mesh, dynamics: Dynamics) -> tuple[int, int]:
+    own, slots = NODES * len(dynamics.states), mesh.slots.from_nodes.shape[4]
+    return own + dynamics.columns.shape[1], own + len(dynamics.observed.expressions) * slots
+
 
 def jacobian_of(mesh: Mesh, dynamics: Dynamics, rates: Tensor, links: Sequence[Tensor], observed: Tensor) -> Tensor:
     """(members, experiments, windows, columns, rows), unweighted, from the slopes that each `Terms` gives."""
     s, lead, width = len(dynamics.states), rates.shape[:3], observed.shape[4]
-    shape = (NODES * s + dynamics.columns.shape[1], NODES * s + len(dynamics.observed.expressions) * width)
+    shape = block_shape(mesh, dynamics)
     of_states, of_unknowns = observed.tensor_split((sum(column < s for _, column in dynamics.observed.entries),), 3)
     parts = (
         rates * -mesh.lengths[..., None, None],
@@ -101,6 +109,16 @@ class WindowsLinearisation:
         everywhere = own.new_zeros(members, runs, own.shape[2], self.dynamics.unknown_count + 1)
         return everywhere.scatter_(3, columns.unsqueeze(1).expand_as(own), own).flatten(1, 2)[..., :-1]
 
+    def blocks_of(self, rest: Tensor) -> Blocks | None:
+        """The same by experiment."""
+        columns, count = self.dynamics.columns, self.dynamics.unknown_count
+        if self.dynamics.private_count < MANY_UNKNOWNS:
+            return None
+        is_own = columns[0] != columns[-1]
+        is_shared, by_run = ~is_own & (columns[0] < count), rest[:, :-1].unflatten(0, self.jacobian.shape[:2])
+        ordered = torch.cat([by_run[:, :, is_own], by_run[:, :, is_shared]], 2)
+        return Blocks(ordered, columns[:, is_own], columns[0, is_shared])
+
     def _row_weights(self, data_slope: Tensor, physics_factor: Tensor) -> Tensor:
         physics = self.weighting.rows * physics_factor.view(-1, 1, 1, 1, 1)
         return self.by_window(physics, data_slope).unsqueeze(3)
@@ -125,6 +143,10 @@ class WindowsElimination:
     @cached_property
     def root(self) -> Tensor:
         return self._linear.root_of(self._chain.rest)
+
+    @property
+    def blocks(self) -> Blocks | None:
+        return self._linear.blocks_of(self._chain.rest)
 
     def reduce(self, rows: Rows) -> tuple[Tensor, list[Tensor]]:
         by_window = self._linear.by_window(rows.physics, rows.data)
@@ -156,11 +178,18 @@ class HeldWindows:
         blocks[:, :, 1:, :s] = 0
         matrix = torch.constant_pad_nd(blocks, (0, 0, 0, 1)).transpose(2, 3).flatten(3).flatten(0, 1)
         self._level = Level(matrix.contiguous(), 0)
-        self.root = linear.root_of(self._level.rest())
+
+    @property
+    def root(self) -> Tensor:
+        return self._linear.root_of(self._level.rest())
+
+    @property
+    def blocks(self) -> Blocks | None:
+        return self._linear.blocks_of(self._level.rest())
 
     def reduce(self, rows: Rows) -> tuple[Tensor, list[Tensor]]:
         by_chain = self._linear.by_window(rows.physics, rows.data).flatten(2).flatten(0, 1)
-        return self._level.reduce(by_chain)[1].reshape(len(self.root), -1), []
+        return self._level.reduce(by_chain)[1].reshape(len(rows.data), -1), []
 
     def expand(self, unknown_step: Tensor, memo: list[Tensor] | None = None) -> Tensor:
         return torch.zeros_like(self._linear.value.physics)

@@ -51,7 +51,8 @@ def _moments(problem: Problem) -> tuple[list[np.ndarray], list[np.ndarray], np.n
         at = [readings.points[problem.system.time][run.span] for run in runs]
         # Complex numbers sort by their real part first: here the time, and then the number of the replicate.
         keys = [each + 1j * (np.arange(len(each)) - np.searchsorted(each, each)) for each in at]
-        distinct = np.unique(np.concatenate([[], *keys]))
+        merged = np.sort(np.concatenate([[], *keys]), kind="stable")
+        distinct = merged[np.append(True, merged[1:] != merged[:-1])[: len(merged)]]
         table = np.zeros((len(distinct) + 1, len(problem.observations)), dtype=np.int64)
         for run, key in zip(runs, keys, strict=True):
             places[run.span, 1] = np.searchsorted(distinct, key)

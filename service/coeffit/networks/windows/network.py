@@ -14,7 +14,8 @@ from coeffit.networks.windows.basis import CHECKED_TO_ERRORS, FRESH_WEIGHTS, NOD
 from coeffit.networks.windows.check import contradictions
 from coeffit.networks.windows.curves import interpolate, times_to_draw
 from coeffit.networks.windows.dynamics import Context, Dynamics, width_symbol
-from coeffit.networks.windows.linear import WindowsLinearisation, jacobian_of
+from coeffit.networks.windows.forcing import Forcing
+from coeffit.networks.windows.linear import WindowsLinearisation, block_shape, jacobian_of
 from coeffit.networks.windows.mesh import Mesh, Moments
 from coeffit.networks.windows.scales import Scales
 from coeffit.problem.batched import stacked
@@ -29,6 +30,8 @@ FAR_OFF = 300.0
 RAMP_REACH, RAMP_STEP = 4.0, 3.0
 # Windows are halved at most this many times at once, and for their readings only if they hold more than this many.
 MOST_HALVINGS, FULL_WINDOW = 12, 50
+# Of the Jacobian. Its factors take about twice as much again.
+ENTRIES_AT_ONCE = {"cpu": 1_500_000, "cuda": 100_000_000}
 
 
 class Windows(Network):
@@ -95,6 +98,10 @@ class Windows(Network):
     def used_weights(self) -> Tensor:
         return self.mesh.used_windows() * (self.weights.shape[1] // self.mesh.lengths.shape[2])
 
+    def members_at_once(self) -> int:
+        entries = math.prod(self.mesh.lengths.shape[1:]) * math.prod(block_shape(self.mesh, self.dynamics))
+        return max(ENTRIES_AT_ONCE[self.weights.device.type] // entries, 1)
+
     def trim(self) -> None:
         if (count := int(self.mesh.used_windows().max())) < self.mesh.lengths.shape[2]:
             nodes = self._nodes(self.weights)[:, :, :count]
@@ -118,6 +125,14 @@ class Windows(Network):
             network._split(1 + (2 * counts > counts.max()).long())
         network._reweigh()
         return network
+
+    def apart(self, problems: Sequence[Problem], unknowns: Tensor) -> Self:
+        """The only member's experiments as members of their own, with a problem and unknowns for each."""
+        dynamics, copies = Dynamics(problems), self.dynamics.columns.new_zeros(len(problems))
+        edges, basis = self.mesh.edges.transpose(0, 1).contiguous(), self.mesh.basis.select(copies)
+        mesh = Mesh(edges, basis, Forcing.of(problems, dynamics), Moments.of(problems))
+        nodes = self._nodes(self.weights).transpose(0, 1).clone()
+        return type(self)(problems, dynamics, mesh, self.scales.apart(), nodes, unknowns)
 
     def adapt(self, stage: Stage) -> Tensor:
         before, self.scales = self.scales, self.scales.following(self._nodes(self.weights), stage.physics_weight)

@@ -140,6 +140,14 @@ class Scales(Batched):
         ratio = count / self.readings
         return replace(self, density=self.density * ratio[:, None, None], readings=self.readings * ratio)
 
+    def apart(self) -> Self:
+        """The only member's experiments as members of their own."""
+        tensors = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        count = self.lengths.shape[1]
+        return type(self)(
+            **{n: v.transpose(0, 1) if v.dim() > 2 else v.repeat_interleave(count, 0) for n, v in tensors.items()}
+        )
+
     def inherited(self, parents: Tensor, lengths: Tensor) -> Self:
         """For windows of these lengths, cut from the present ones."""
         return replace(

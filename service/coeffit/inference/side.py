@@ -1,0 +1,95 @@
+"""One side of a profile likelihood: where to look next, and where the interval ends."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+# In the chart's coordinates: the longest stride, and how far without a limit counts as infinity (a factor of 400).
+LONGEST_STRIDE, FAR = 1.0, 6.0
+# An end is found when the root of the deviance is within this share of the threshold's; the rest is interpolated.
+NEAR_ENOUGH = 0.08
+# A refit that ends beyond this multiple of the threshold's root may have lost the valley, and is tried again nearer.
+BELIEVED = 1.4
+# Strides this short, as a share of the way gone, have met a wall.
+WALL = 0.02
+# A full profile rises in steps of this share of the threshold's root, to this multiple of it.
+TRACE_STEP, TRACE_REACH = 0.25, 1.3
+
+
+@dataclass
+class Side:
+    """One parameter's profile in one direction, in the chart's coordinates."""
+
+    member: int
+    index: int
+    sign: int
+    origin: float
+    room: float
+    """The distance to the bound."""
+    threshold: float
+    """The root of the deviance at the end of the interval."""
+    parabola: float
+    """The distance at which the quadratic approximation puts that end."""
+    is_traced: bool
+    distances: list[float] = field(default_factory=lambda: [0.0])
+    """Rising."""
+    roots: list[float] = field(default_factory=lambda: [0.0])
+    longest: float = LONGEST_STRIDE
+    farthest: np.ndarray | None = None
+    """Every unknown's coordinate at the farthest point inside the interval."""
+
+    def next_distance(self) -> float | None:
+        """None once there is nothing more to learn."""
+        distance, root = self.distances[-1], self.roots[-1]
+        # A profile that has bent far from a parabola may never reach the threshold, however near it comes.
+        is_levelling = distance > 1.5 * self.parabola
+        enough = TRACE_REACH if self.is_traced else 1 if is_levelling else 1 - NEAR_ENOUGH
+        is_walled = self.longest < WALL * (distance or min(self.parabola, WALL))
+        if root >= enough * self.threshold or distance >= self.room or is_walled or self._is_far():
+            return None
+        rise = (
+            TRACE_STEP * self.threshold if self.is_traced else (1 + NEAR_ENOUGH * is_levelling) * self.threshold - root
+        )
+        slope = self.threshold / self.parabola
+        if distance:
+            slope = (root - self.roots[-2]) / (distance - self.distances[-2])
+        return min(distance + min(rise / max(slope, 1e-12), self.longest), self.room)
+
+    def accepts(self, distance: float, deviance: float, is_converged: bool, coordinates: np.ndarray) -> bool:
+        """An unfinished refit overstates the loss, so it counts only if it is inside the interval all the same."""
+        root, stride = math.sqrt(max(deviance, 0.0)), distance - self.distances[-1]
+        if not (math.isfinite(deviance) and root < (BELIEVED if is_converged else 0.8) * self.threshold):
+            share = (
+                (self.threshold - self.roots[-1]) / (root - self.roots[-1])
+                if is_converged and not self.is_traced
+                else 0
+            )
+            self.longest = stride * max(1 / 3, min(share, 0.8))
+            return False
+        self.distances.append(distance)
+        self.roots.append(root)
+        self.longest = min(max(self.longest, 1.7 * stride), LONGEST_STRIDE)
+        if root <= self.threshold:
+            self.farthest = coordinates
+        return True
+
+    @property
+    def end(self) -> float:
+        """The coordinate at which the interval ends."""
+        crossing = next((step for step, root in enumerate(self.roots) if root >= self.threshold), None)
+        distance, root = self.distances[-1], self.roots[-1]
+        if crossing:
+            pair = slice(crossing - 1, crossing + 1)
+            distance = float(np.interp(self.threshold, self.roots[pair], self.distances[pair]))
+        elif root >= (1 - NEAR_ENOUGH) * self.threshold and not self._is_far():
+            distance *= self.threshold / root
+        elif self._is_far() or (math.isinf(self.room) and distance > FAR / 2):
+            # Refits can give out far along a valley, but nothing then shows that it ends.
+            distance = math.inf
+        elif not (distance and self.longest < WALL * distance):
+            distance = max(distance, self.parabola)
+        return self.origin + self.sign * min(distance, self.room)
+
+    def _is_far(self) -> bool:
+        return math.isinf(self.room) and self.distances[-1] + min(self.sign * self.origin, 0) >= FAR
