@@ -119,9 +119,10 @@ def test_many_short_experiments_do_not_pass_for_correlated_noise():
 def test_the_memory_of_the_noise_is_found_from_some_of_many_experiments(monkeypatch):
     t = np.linspace(0, 6, 40)
     covariance = 0.05**2 * 0.8 ** np.abs(np.subtract.outer(range(40), range(40)))
-    seen = relaxing(t, 0.5, 5, 0) + np.random.default_rng(0).multivariate_normal(0 * t, covariance, 30)
+    seen = relaxing(t, 0.5, 5, 0) + np.random.default_rng(0).multivariate_normal(0 * t, covariance, (6, 30))
     monkeypatch.setattr(correlated, "MOST_DIRECTIONS", 20)
-    k = coeffit.fit(DECAY, [{"t": t, "y": row} for row in seen], seeds=2).parameters["k"]
+    found = [coeffit.fit(DECAY, [{"t": t, "y": row} for row in rows], seeds=2).parameters["k"] for rows in seen]
     slopes = np.linalg.pinv(np.column_stack([-5 * t, 1 + 0 * t]) * np.exp(-t / 2)[:, None])[0]
-    assert k.stderr == pytest.approx(np.sqrt(slopes @ covariance @ slopes / 30), rel=0.15)
-    assert k.stderr > 2 * k.stderr_iid
+    # One data set's widening scatters by about 12%.
+    assert np.mean([k.stderr for k in found]) == pytest.approx(np.sqrt(slopes @ covariance @ slopes / 30), rel=0.12)
+    assert all(k.stderr > 1.5 * k.stderr_iid for k in found)
