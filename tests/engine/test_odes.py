@@ -225,3 +225,29 @@ def test_a_start_long_before_the_first_reading():
     seen = noisy(3 * np.exp(-0.4 * (t - 20)), 0.05)
     result = coeffit.fit({**DECAY, "time": {"start": 0}}, {"t": t, "y": seen}, seeds=3)
     assert_matches(result, ["k"], *reference(lambda p: p[1] * np.exp(-p[0] * (t - 20)) - seen, [0.4, 3]))
+
+
+def test_a_stiff_state_that_leaps_before_the_second_reading():
+    """Robertson's reactions, read evenly: B reaches its plateau a thousand times sooner than the next reading."""
+    t, names = np.linspace(0, 100, 40), ["a", "b", "c"]
+
+    def curves(p):
+        def rates(t, y):
+            made, lost = p[0] * y[0] - p[2] * y[1] * y[2], p[1] * y[1] ** 2
+            return [-made, made - lost, lost]
+
+        return integrate(rates, [1, 0, 0], t, method="LSODA")
+
+    truth = np.array([0.04, 3e7, 1e4])
+    sd = 0.01 * np.ptp(curves(truth), axis=1, keepdims=True)
+    seen = noisy(curves(truth), sd, seed=1)
+    model = {
+        "states": ["A", "B", "C"],
+        "equations": ["A' = c*B*C - a*A", "B' = a*A - c*B*C - b*B^2", "C' = b*B^2"],
+        "parameters": {name: {"min": 0, "guess": 3 * value} for name, value in zip(names, truth, strict=True)},
+        "initial": {"A": 1, "B": 0, "C": 0},
+        "observe": {name: {"of": name, "noise": {"sd": level}} for name, level in zip("ABC", sd[:, 0], strict=True)},
+    }
+    result = coeffit.fit(model, {"t": t, **dict(zip("ABC", seen, strict=True))}, seeds=3)
+    assert_matches(result, names, *reference(lambda p: ((curves(p) - seen) / sd).ravel(), truth, is_scaled=True))
+    assert result.optima[0].seeds == len(result.parameters["a"].seed_estimates) == 3

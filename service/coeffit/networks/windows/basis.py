@@ -47,6 +47,7 @@ def polynomials(positions: np.ndarray) -> np.ndarray:
     return legendre.legvander(2 * positions - 1, len(COLLOCATION) - 1)
 
 
+COLLOCATION_TO_LEFT = polynomials(np.zeros(1))[0] @ np.linalg.inv(polynomials(COLLOCATION))
 # Rates are checked at the collocation points and then at the fresh ones.
 CHECKED = np.concatenate([COLLOCATION, FRESH])
 # From a residual at those points to the running integral of what its interpolant through the first kind leaves out.

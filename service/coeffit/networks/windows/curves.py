@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from coeffit.networks.windows.basis import NODES
+from coeffit.networks.windows.basis import COLLOCATION_TO_LEFT, NODES
 from coeffit.networks.windows.mesh import Mesh
 from coeffit_client.dataset.dataset import Experiment
 
@@ -38,3 +38,17 @@ def interpolate(mesh: Mesh, nodes: Tensor, times: Tensor, is_slope: bool) -> Ten
     weights = from_nodes.reshape(-1, NODES)
     sums = torch.nn.functional.embedding_bag(index, table, per_sample_weights=weights, mode="sum")
     return sums.view(members, times.shape[2], -1, 1, states).movedim(1, 4)
+
+
+def on_pieces(mesh: Mesh, nodes: Tensor, is_stiff: Tensor, finer: Mesh, parents: Tensor) -> Tensor:
+    """The same curves as nodes of a finer mesh. `is_stiff` is (members, experiments, windows, states).
+
+    A stiff state can leap between a window's left end and its first point. A curve through that leap rings, and can
+    lead to a false solution, such as a negative concentration. So its pieces follow the other nodes alone.
+    """
+    left = (nodes[..., 1:] @ mesh.tensor(COLLOCATION_TO_LEFT)).where(is_stiff, nodes[..., 0])
+    smooth = torch.cat([left[..., None], nodes[..., 1:]], 4).take_along_dim(parents[..., None, None], 2)
+    pieces = smooth @ finer.basis.values(mesh.positions(parents, finer.node_times())).mT
+    is_first = finer.edges[..., :-1] == mesh.edges.gather(2, parents)
+    pieces[..., 0] = nodes[..., 0].take_along_dim(parents[..., None], 2).where(is_first[..., None], pieces[..., 0])
+    return pieces

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from coeffit.networks.network import Audit, Grid, Network, Rows, Schedule, Stage
 from coeffit.networks.windows.basis import CHECKED_TO_ERRORS, FRESH_WEIGHTS, NODES
 from coeffit.networks.windows.check import contradictions
-from coeffit.networks.windows.curves import interpolate, times_to_draw
+from coeffit.networks.windows.curves import interpolate, on_pieces, times_to_draw
 from coeffit.networks.windows.dynamics import Context, Dynamics, width_symbol
 from coeffit.networks.windows.forcing import Forcing
 from coeffit.networks.windows.linear import WindowsLinearisation, block_shape, jacobian_of
@@ -26,6 +26,8 @@ from coeffit.problem.problem import Problem
 STRICTNESS, ROUGH_CORNERS = 0.2, 4
 # A window whose error is this many tolerances is cut in four, and not in two.
 FAR_OFF = 300.0
+# A state with more stiffness than this relaxes before a window's first collocation point.
+STIFF = 5.0
 # A switch is a ramp over ±RAMP_REACH widths. A window that meets it may span no more than RAMP_STEP of them.
 RAMP_REACH, RAMP_STEP = 4.0, 3.0
 # Windows are halved at most this many times at once, and for their readings only if they hold more than this many.
@@ -273,8 +275,8 @@ class Windows(Network):
         if not (pieces > 1).any():
             return torch.zeros_like(counts[:, 0], dtype=torch.bool)
         mesh, parents = self.mesh.split(pieces)
-        from_nodes = mesh.basis.values(self.mesh.positions(parents, mesh.node_times()))
-        nodes = self._nodes(self.weights).take_along_dim(parents[..., None, None], 2) @ from_nodes.mT
+        is_stiff = (self.scales.stiffness > STIFF) & (pieces > 1)[..., None]
+        nodes = on_pieces(self.mesh, self._nodes(self.weights), is_stiff, mesh, parents)
         self.mesh, self.scales = mesh, self.scales.inherited(parents, mesh.lengths)
         self.weights = nn.Parameter(nodes.flatten(1), requires_grad=False)
         return ((mesh.lengths > 0).sum(2) > counts).any(1)
