@@ -50,14 +50,14 @@ def choose_device(options: Options, kind: Kind, readings: int) -> torch.device:
 
 
 def start_network(
-    kind: Kind, problems: Sequence[Problem], generators: Sequence[Sequence[np.random.Generator]], is_bold: bool
+    kind: Kind, problems: Sequence[Problem], generators: Sequence[Sequence[np.random.Generator]], turn: int
 ) -> Start:
     """Only ODEs under `windows` come more than one at a time."""
     if kind == "mlp":
         return start_fit(MlpNetwork, problems[0], generators[0])
     if problems[0].system.model.space:
         return start_fit(PatchNetwork, problems[0], generators[0])
-    return start_windows(problems, generators, is_bold)
+    return start_windows(problems, generators, turn)
 
 
 def solve_forward(

@@ -18,8 +18,8 @@ from coeffit.solve.continuation import walk, warm_up
 from coeffit.solve.population import Population
 from coeffit_client.requests import FitOptions
 
-Starter = Callable[[Sequence[Problem], Sequence[Sequence[np.random.Generator]], bool], Start]
-"""Draws a network for each problem's generators. The flag asks for bolder starts, after a round that left doubt."""
+Starter = Callable[[Sequence[Problem], Sequence[Sequence[np.random.Generator]], int], Start]
+"""Draws a network for each problem's generators. Later rounds, counted from 0, get bolder starts."""
 
 # Further rounds of seeds are run while fewer than this many agree on the best, or as many as were asked for.
 AGREEING, MOST_ROUNDS = 3, 4
@@ -44,13 +44,13 @@ def search(
 
 
 def _run_round(outcomes: list[Outcome], starter: Starter, numbers: range, options: FitOptions, watch: Watch) -> None:
-    problems, is_bold = [outcome.problem for outcome in outcomes], numbers.start > 0
+    problems, turn = [outcome.problem for outcome in outcomes], numbers.start // len(numbers)
     sources = [np.random.SeedSequence([options.seed, number]) for number in numbers]
-    start = starter(problems, [[np.random.default_rng(source) for source in sources] for _ in problems], is_bold)
+    start = starter(problems, [[np.random.default_rng(source) for source in sources] for _ in problems], turn)
     members = torch.arange(len(problems) * len(numbers), device=problems[0].device)
     population = Population.of(problems, members // len(numbers), start)
     population.identity = members % len(numbers)
-    if is_bold and start.network.schedule.is_exact:
+    if turn and start.network.schedule.is_exact:
         factors = problems[0].tensor(BOLD_WEIGHTS)[(population.identity + numbers.start) % len(BOLD_WEIGHTS)]
         population.physics_weight = population.physics_weight * factors
     warm_up(population, start.has_curves, watch)

@@ -106,7 +106,7 @@ def _findings(outcome: Outcome, found: Uncertainty, options: FitOptions) -> dict
 
 
 def _doubts(outcome: Outcome) -> list[FitWarning]:
-    if len(outcome.contenders) == 1 and sum(seed.is_converged for seed in outcome.seeds) > 2 * AGREEING:
+    if len(outcome.contenders) == 1 and sum(seed.is_converged for seed in outcome.seeds) > AGREEING:
         message = (
             f"Only one of {len(outcome.seeds)} seeds found this answer, and the others found worse ones, so a better "
             "one may have been missed. Give guesses or bounds, or raise the number of seeds."

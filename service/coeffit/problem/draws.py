@@ -31,6 +31,7 @@ def draw_unknowns(
     sizes: Mapping[str, float],
     random: np.random.Generator,
     exact: Mapping[Symbol, float] = {},
+    spread: float = BALANCED_SPREAD,
 ) -> tuple[np.ndarray, np.ndarray]:
     """One seed's start, and the typical size of each unknown. Initial values are left at 0, with a size of 1.
 
@@ -43,7 +44,7 @@ def draw_unknowns(
     for symbol, columns in unknowns.parameters.items():
         low, high = unknowns.lower[columns[0]], unknowns.upper[columns[0]]
         centre = guessed.get(symbol) or sizes[symbol.name]
-        value = centre * (GUESSED_SPREAD if symbol in guessed else BALANCED_SPREAD) ** random.uniform(-1, 1)
+        value = centre * (GUESSED_SPREAD if symbol in guessed else spread) ** random.uniform(-1, 1)
         if symbol not in guessed and (high <= 0 or (low < 0 and tries_signs and random.random() < 0.5)):
             value = -value
         value = exact.get(symbol, value)

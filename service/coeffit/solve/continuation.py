@@ -20,7 +20,8 @@ ROUNDING_WEIGHT = 1e4
 RIDGE = 0.01
 # A member this far behind one that has finished, in log-likelihood, is given up.
 HOPELESS = 25.0
-# A member that crawls is given this many stages if it is no better than one that has finished, and this many if it is.
+# A member that still crawls is given up after this many such stages if it is no better than one that has settled, and
+# after this many if it is.
 PATIENCE = (3, 10)
 # Noise levels and smoothness have stopped changing once their logarithms move by less than this.
 STEADY = 0.01
@@ -99,7 +100,8 @@ def _is_beaten(group: Group, is_stationary: Tensor, best: Tensor) -> Tensor:
     population, record = group.population, group.record
     behind = best.index_select(0, population.fit) - record.log_posterior
     has_had_its_chance = population.physics_weight >= FINE_WEIGHT * torch.where(is_stationary, 1, STRIDE)
-    return ((behind > HOPELESS) & has_had_its_chance) | (record.stalls >= torch.where(behind > -1, *PATIENCE))
+    is_crawling = ~is_stationary & (record.stalls >= torch.where(behind > -1, *PATIENCE))
+    return ((behind > HOPELESS) & has_had_its_chance) | is_crawling
 
 
 def _run_stage(

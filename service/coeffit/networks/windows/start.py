@@ -14,7 +14,7 @@ from coeffit.networks.windows.forcing import Forcing, breaks
 from coeffit.networks.windows.mesh import Mesh, Moments
 from coeffit.networks.windows.network import Windows
 from coeffit.networks.windows.scales import FIRST_SOFTNESS, READINGS_PER_WINDOW, Scales
-from coeffit.problem.draws import draw_unknowns, guesses
+from coeffit.problem.draws import BALANCED_SPREAD, draw_unknowns, guesses
 from coeffit.problem.outline import Outline
 from coeffit.problem.problem import Problem
 from coeffit.problem.quick import rms
@@ -26,6 +26,9 @@ LEAST_WINDOWS, LEAST_READINGS = 3, 7
 LARGEST_SHARE, MOST_PERIODS = 1 / 8, 0.8
 # A member may have this many windows, and this many more for each reading, corner and event.
 WINDOW_ALLOWANCE, WINDOWS_PER_POINT = 400, 4
+# Terms that nearly cancel, as in a fast equilibrium, are far larger than balancing makes them. So from the third turn,
+# the spread of the starts is raised to this power.
+WIDER = 4
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,11 @@ class _Seeds:
     is_measured: np.ndarray
 
 
-def start(
-    problems: Sequence[Problem], generators: Sequence[Sequence[np.random.Generator]], is_bold: bool = False
-) -> Start:
-    """One member for each of each problem's generators. Bold starts set the guesses aside in every other seed."""
+def start(problems: Sequence[Problem], generators: Sequence[Sequence[np.random.Generator]], turn: int = 0) -> Start:
+    """One member for each of each problem's generators. After the first turn, every other seed sets the guesses aside."""
     dynamics, device = Dynamics(problems), problems[0].device
     outlines = [Outline(problem) for problem in problems]
-    drawn = [_draw(outline, dynamics, own, is_bold) for outline, own in zip(outlines, generators, strict=True)]
+    drawn = [_draw(outline, dynamics, own, turn) for outline, own in zip(outlines, generators, strict=True)]
     owners = [fit for fit, own in enumerate(generators) for _ in own]
     fits = torch.tensor(owners, device=device)
     windows = max(len(lengths) for seeds in drawn for lengths in seeds.first_lengths)
@@ -100,8 +101,8 @@ def _least_share(problem: Problem) -> float:
     return min((values.min() / values.max() for values in logged), default=1.0)
 
 
-def _draw(outline: Outline, dynamics: Dynamics, generators: Sequence[np.random.Generator], is_bold: bool) -> _Seeds:
-    problem, guessed = outline.problem, guesses(outline.problem)
+def _draw(outline: Outline, dynamics: Dynamics, generators: Sequence[np.random.Generator], turn: int) -> _Seeds:
+    problem, guessed, is_bold = outline.problem, guesses(outline.problem), turn > 0
     beliefs = [(guessed, outline.sizes(guessed))]
     if is_bold and guessed:
         beliefs.append(({}, outline.sizes({})))
@@ -109,8 +110,10 @@ def _draw(outline: Outline, dynamics: Dynamics, generators: Sequence[np.random.G
     exact = [outline.tunings(seed + is_bold * len(held), belief[0]) for seed, belief in enumerate(held)]
     if not is_bold:
         exact[0].update(guessed)
+    spread = BALANCED_SPREAD ** (WIDER if turn > 1 else 1)
     draws = [
-        draw_unknowns(problem, *belief, random, at) for belief, random, at in zip(held, generators, exact, strict=True)
+        draw_unknowns(problem, *belief, random, at, spread)
+        for belief, random, at in zip(held, generators, exact, strict=True)
     ]
     unknowns, unknown_scale = np.array(draws).swapaxes(0, 1)
     is_measured = np.array([symbol in outline.samples and not symbol.by for symbol in dynamics.states])
