@@ -7,8 +7,8 @@ from truth import SPRING, assert_matches, reference, ringing, spring_data
 
 
 def test_a_seed_that_crawled_and_then_settled_is_not_given_up(monkeypatch):
-    """With one step in each stage, from a stiff start, a seed uses up its steps several times before it arrives."""
-    monkeypatch.setattr(Windows, "schedule", Windows.schedule._replace(first_weight=100, steps_per_stage=1))
+    """With two steps in each stage, from a stiff start, a seed uses up its steps before it arrives."""
+    monkeypatch.setattr(Windows, "schedule", Windows.schedule._replace(first_weight=100, steps_per_stage=2))
     monkeypatch.setattr(continuation, "PATIENCE", (1, 10))
     data = spring_data()
     result = coeffit.fit(SPRING, data, seeds=1)

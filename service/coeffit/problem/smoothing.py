@@ -9,6 +9,9 @@ from scipy.linalg.lapack import dpbtrf, dpbtrs
 PENALTIES = 10.0 ** np.arange(-2.0, 9.0)
 # An oscillation read fewer times than this in each period looks like noise to the smoother.
 SPARSE_PERIOD = 6.5
+# So can one read up to this many times, if it dies away early in a noisy record. It then shows in what the smoother
+# leaves, as a peak this many times the mean power.
+FAINT_PERIOD, CLEAR_PEAK = 20.0, 7.0
 # The periodogram looks at no more readings than this, from the start.
 PERIODOGRAM_READINGS = 300
 
@@ -21,7 +24,7 @@ class Sketch:
     """The local mean of the intervals between the times."""
     noise: float
     period: float = np.inf
-    """Of an oscillation that was read too sparsely to be smoothed."""
+    """Of an oscillation that smoothing would have missed."""
 
     def at(self, times: np.ndarray, order: int = 0) -> np.ndarray:
         """The curve, or a derivative of it, level beyond its ends."""
@@ -42,7 +45,7 @@ def sketch(times: np.ndarray, values: np.ndarray) -> Sketch:
         return Sketch(times, means, np.diff(times), 0.1 * float(np.ptp(values)))
     spacing = _local_mean(np.diff(times))
     smooth, noise = _whittaker(_ticks(times, spacing), means, counts)
-    return _sparse_oscillation(times, means, noise) or Sketch(times, smooth, spacing, noise)
+    return _missed_oscillation(times, means, smooth, noise) or Sketch(times, smooth, spacing, noise)
 
 
 def _local_mean(intervals: np.ndarray) -> np.ndarray:
@@ -89,7 +92,7 @@ def _whittaker(ticks: np.ndarray, values: np.ndarray, counts: np.ndarray) -> tup
     return smooth[best] + level, float(variances[best]) ** 0.5
 
 
-def _sparse_oscillation(times: np.ndarray, values: np.ndarray, smoothed_noise: float) -> Sketch | None:
+def _missed_oscillation(times: np.ndarray, values: np.ndarray, smooth: np.ndarray, smoothed_noise: float) -> Sketch | None:
     """Where a sinusoid with a slowly changing amplitude and phase explains the readings better than smoothing did."""
     early, seen = times[:PERIODOGRAM_READINGS] - times[0], values[:PERIODOGRAM_READINGS]
     if len(early) < 8:
@@ -102,7 +105,9 @@ def _sparse_oscillation(times: np.ndarray, values: np.ndarray, smoothed_noise: f
     turn = np.exp(0.25j * rates[0] * early)
     rate = rates[np.abs(np.cumprod(np.broadcast_to(turn, (len(rates), len(early))), 0) @ (swing * turn**3)).argmax()]
     period = 2 * np.pi / rate
-    if period > SPARSE_PERIOD * interval:
+    left = seen - smooth[: len(seen)]
+    is_left = abs(np.exp(1j * rate * early) @ left) ** 2 > CLEAR_PEAK * (left @ left)
+    if period > (FAINT_PERIOD if is_left else SPARSE_PERIOD) * interval:
         return None
     fine = np.union1d(times, np.linspace(times[0], times[-1], min(int(16 * np.ptp(times) / period), 8 * len(times))))
     nearby = np.searchsorted(times, fine)[:, None] + np.arange(-20, 20)
@@ -114,6 +119,6 @@ def _sparse_oscillation(times: np.ndarray, values: np.ndarray, smoothed_noise: f
     fitted = np.linalg.solve(gram, design @ (weight * values[nearby])[..., None])[..., 0]
     curve = fitted[:, 0] + fitted[:, 1]
     noise = 1.4 * float(np.sqrt(np.mean((np.interp(times, fine, curve) - values) ** 2)))
-    if noise > 0.6 * values.std() and noise > 0.7 * smoothed_noise:
+    if not is_left and noise > 0.6 * values.std() and noise > 0.7 * smoothed_noise:
         return None
     return Sketch(fine, curve, _local_mean(np.diff(fine)), min(noise, smoothed_noise), period)

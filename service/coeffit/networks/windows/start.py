@@ -47,7 +47,7 @@ class _Seeds:
 
 
 def start(problems: Sequence[Problem], generators: Sequence[Sequence[np.random.Generator]], turn: int = 0) -> Start:
-    """One member for each of each problem's generators. After the first turn, every other seed sets the guesses aside."""
+    """One member for each of each problem's generators. After the first turn, half of them set the guesses aside."""
     dynamics, device = Dynamics(problems), problems[0].device
     outlines = [Outline(problem) for problem in problems]
     drawn = [_draw(outline, dynamics, own, turn) for outline, own in zip(outlines, generators, strict=True)]
