@@ -251,3 +251,11 @@ def test_a_stiff_state_that_leaps_before_the_second_reading():
     result = coeffit.fit(model, {"t": t, **dict(zip("ABC", seen, strict=True))}, seeds=3)
     assert_matches(result, names, *reference(lambda p: ((curves(p) - seen) / sd).ravel(), truth, is_scaled=True))
     assert result.optima[0].seeds == len(result.parameters["a"].seed_estimates) == 3
+
+
+@pytest.mark.parametrize(("readings", "per_period", "c"), [(200, 4.3, 0.06), (230, 12, 0.13), (84, 10, 0.3)])
+def test_a_ring_down_with_a_long_noisy_tail_is_not_taken_for_noise(readings, per_period, c):
+    t = np.arange(readings) * 2 * np.pi / per_period
+    seen = noisy(ringing(t, 1, 1, 0, c), 0.2)
+    best = reference(lambda p: ringing(t, p[0], p[2], p[3], p[1]) - seen, np.array([1, c, 1, 0.1]))
+    assert_matches(coeffit.fit("damped-oscillator", {"t": t, "u": seen}), ["k", "c"], *best)

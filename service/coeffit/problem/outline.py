@@ -31,6 +31,8 @@ GOLDEN = (5**0.5 - 1) / 2
 @dataclass(frozen=True, eq=False)
 class Outline:
     problem: Problem
+    is_light: bool = False
+    """Whether the readings are smoothed less than is likeliest."""
 
     @cached_property
     def sketches(self) -> dict[tuple[int, int], Sketch]:
@@ -39,10 +41,10 @@ class Outline:
         for run in self.problem.readings.runs:
             times, values = run.series.points[self.problem.system.time], run.series.values
             if run.series.observation.noise.kind == "lognormal":
-                logs = sketch(times, np.log(values))
+                logs = sketch(times, np.log(values), self.is_light)
                 found[run.experiment, run.observation] = replace(logs, values=np.exp(logs.values))
             else:
-                found[run.experiment, run.observation] = sketch(times, values)
+                found[run.experiment, run.observation] = sketch(times, values, self.is_light)
         return found
 
     @cached_property

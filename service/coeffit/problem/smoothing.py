@@ -7,6 +7,8 @@ from scipy.linalg.lapack import dpbtrf, dpbtrs
 
 # Weights of the curvature penalty that are tried, for readings one unit apart.
 PENALTIES = 10.0 ** np.arange(-2.0, 9.0)
+# A penalty averages over about its fourth root of readings. A light one leaves at least this many such stretches.
+LIGHT_STRETCHES = 100
 # An oscillation read fewer times than this in each period looks like noise to the smoother.
 SPARSE_PERIOD = 6.5
 # So can one read up to this many times, if it dies away early in a noisy record. It then shows in what the smoother
@@ -34,17 +36,19 @@ class Sketch:
         return np.asarray(np.interp(times, self.times, values))
 
 
-def sketch(times: np.ndarray, values: np.ndarray) -> Sketch:
+def sketch(times: np.ndarray, values: np.ndarray, is_light: bool = False) -> Sketch:
     """A Whittaker smoother, with its penalty chosen by marginal likelihood. Replicates are averaged first.
 
     It works on a clock that runs at the local sampling rate, so that readings spread over decades are followed in each.
+    The likeliest penalty can smooth away something brief in a long, noisy record. A light one keeps it, and some noise.
     """
     times, which, counts = np.unique(times, return_inverse=True, return_counts=True)
     means = np.bincount(which, values) / counts
     if len(times) < 4:
         return Sketch(times, means, np.diff(times), 0.1 * float(np.ptp(values)))
     spacing = _local_mean(np.diff(times))
-    smooth, noise = _whittaker(_ticks(times, spacing), means, counts)
+    heaviest = max(len(times) / LIGHT_STRETCHES, 1.0) if is_light else float(len(times))
+    smooth, noise = _whittaker(_ticks(times, spacing), means, counts, PENALTIES[heaviest**4 >= PENALTIES])
     return _missed_oscillation(times, means, smooth, noise) or Sketch(times, smooth, spacing, noise)
 
 
@@ -72,7 +76,9 @@ def _slope(values: np.ndarray, times: np.ndarray, spacing: np.ndarray) -> np.nda
     return np.concatenate([between[:1], (between[1:] + between[:-1]) / 2, between[-1:]])
 
 
-def _whittaker(ticks: np.ndarray, values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, float]:
+def _whittaker(
+    ticks: np.ndarray, values: np.ndarray, counts: np.ndarray, penalties: np.ndarray
+) -> tuple[np.ndarray, float]:
     size, level = len(values), values.mean()
     reach = np.sqrt(2 / (ticks[:-1] + ticks[1:]))
     stencil = np.array([1 / ticks[:-1], -1 / ticks[:-1] - 1 / ticks[1:], 1 / ticks[1:]]) * reach
@@ -81,7 +87,7 @@ def _whittaker(ticks: np.ndarray, values: np.ndarray, counts: np.ndarray) -> tup
         for second in range(first, 3):
             bands[second - first, first : size - 2 + first] += stencil[first] * stencil[second]
     # The systems for all the penalties are solved as one, end to end.
-    centred, penalties = values - level, PENALTIES[float(size) ** 4 >= PENALTIES]
+    centred = values - level
     matrices = penalties[:, None, None] * bands.T
     matrices[..., 0] += counts
     factor = dpbtrf(matrices.reshape(-1, 3).T, lower=1, overwrite_ab=1)[0]
@@ -92,7 +98,9 @@ def _whittaker(ticks: np.ndarray, values: np.ndarray, counts: np.ndarray) -> tup
     return smooth[best] + level, float(variances[best]) ** 0.5
 
 
-def _missed_oscillation(times: np.ndarray, values: np.ndarray, smooth: np.ndarray, smoothed_noise: float) -> Sketch | None:
+def _missed_oscillation(
+    times: np.ndarray, values: np.ndarray, smooth: np.ndarray, smoothed_noise: float
+) -> Sketch | None:
     """Where a sinusoid with a slowly changing amplitude and phase explains the readings better than smoothing did."""
     early, seen = times[:PERIODOGRAM_READINGS] - times[0], values[:PERIODOGRAM_READINGS]
     if len(early) < 8:

@@ -49,7 +49,7 @@ class _Seeds:
 def start(problems: Sequence[Problem], generators: Sequence[Sequence[np.random.Generator]], turn: int = 0) -> Start:
     """One member for each of each problem's generators. After the first turn, half of them set the guesses aside."""
     dynamics, device = Dynamics(problems), problems[0].device
-    outlines = [Outline(problem) for problem in problems]
+    outlines = [Outline(problem, is_light=turn % 2 == 1) for problem in problems]
     drawn = [_draw(outline, dynamics, own, turn) for outline, own in zip(outlines, generators, strict=True)]
     owners = [fit for fit, own in enumerate(generators) for _ in own]
     fits = torch.tensor(owners, device=device)
