@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+# On these devices `ormqr` launches its kernels for one matrix after another.
+SLOW_ORMQR = {"cuda"}
+
 
 class Level:
     """The elimination of the first `count` columns of a batch of matrices, which are overwritten.
@@ -24,7 +27,10 @@ class Level:
 
     def reduce(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """What `aside` and the last column of `rest` would be for another right-hand side, (batch, rows)."""
-        rotated = torch.ormqr(self._reflectors, self._factors, rows.unsqueeze(2), transpose=True).mT
+        if rows.device.type in SLOW_ORMQR and len(rows) > self._height:
+            rotated = self._reflected(rows).unsqueeze(1)
+        else:
+            rotated = torch.ormqr(self._reflectors, self._factors, rows.unsqueeze(2), transpose=True).mT
         return rotated[..., : self.count], rotated[:, 0, self.count : self._height]
 
     def solve(self, aside: Tensor | None, kept: Tensor | None = None) -> Tensor:
@@ -33,3 +39,11 @@ class Level:
             aside = torch.bmm(kept, self._coupling) if aside is None else torch.baddbmm(aside, kept, self._coupling)
         solved: Tensor = torch.linalg.solve_triangular(self._triangle, aside, upper=False, left=False)
         return solved.neg_()
+
+    def _reflected(self, rows: Tensor) -> Tensor:
+        """One reflector after another, each for the whole batch."""
+        vectors, rows = self._matrix[:, : self._height].triu(1), rows.clone()
+        vectors.diagonal(dim1=1, dim2=2).fill_(1)
+        for vector, factor in zip(vectors.unbind(1), self._factors.unbind(1), strict=False):
+            rows.addcmul_(vector, (factor * (vector * rows).sum(1)).unsqueeze(1), value=-1)
+        return rows
