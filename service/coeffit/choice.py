@@ -17,8 +17,9 @@ from coeffit.problem.problem import Problem
 from coeffit.problem.watch import Watch
 from coeffit.solve.forward import without_data
 from coeffit.solve.horizon import solve_over_time
-from coeffit.solve.levenberg import Goal, minimise
+from coeffit.solve.levenberg import minimise
 from coeffit.solve.population import Population
+from coeffit.solve.step import Goal
 from coeffit_client.dataset.dataset import Dataset
 from coeffit_client.errors import InputError
 from coeffit_client.requests import Options

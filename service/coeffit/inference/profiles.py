@@ -14,9 +14,10 @@ from coeffit.inference.side import Side
 from coeffit.networks.network import Stage
 from coeffit.problem.batched import stacked
 from coeffit.problem.watch import Watch
-from coeffit.solve.levenberg import Goal, carry, minimise
+from coeffit.solve.levenberg import carry, minimise
 from coeffit.solve.population import Population
 from coeffit.solve.record import FINE_TOLERANCE, Group
+from coeffit.solve.step import Goal
 
 ROUNDS, STEPS = 40, 10
 # Profiles are found at this multiple of the weight at which the fit settled: more would make steps short.

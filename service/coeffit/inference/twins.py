@@ -15,8 +15,9 @@ from coeffit.problem.outline import Outline
 from coeffit.problem.problem import Problem
 from coeffit.problem.watch import Watch
 from coeffit.solve.continuation import walk
-from coeffit.solve.levenberg import Goal, minimise
+from coeffit.solve.levenberg import minimise
 from coeffit.solve.record import NOISE_WEIGHT
+from coeffit.solve.step import Goal
 from coeffit_client.model.tree import Symbol
 
 # Parameters may change places if balancing the equations makes them alike in size, within this factor.

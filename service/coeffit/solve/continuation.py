@@ -9,9 +9,10 @@ from coeffit.problem.watch import Watch
 from coeffit.solve.capacity import steer_inexact
 from coeffit.solve.exact import STRIDE, may_settle, steer_exact
 from coeffit.solve.levels import re_estimate
-from coeffit.solve.levenberg import Goal, minimise
+from coeffit.solve.levenberg import minimise
 from coeffit.solve.population import Population
 from coeffit.solve.record import COARSE_TOLERANCE, FINE_TOLERANCE, FINE_WEIGHT, NOISE_WEIGHT, Group, Record, StageEnd
+from coeffit.solve.step import Goal
 
 MOST_STAGES = 40
 # With the noise at its floor, rounding in the physics rows would show in the loss beyond this λ.

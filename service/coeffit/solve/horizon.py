@@ -12,8 +12,9 @@ from coeffit.networks.collocation.network import CollocatedNetwork, L
 from coeffit.networks.network import Stage
 from coeffit.problem.watch import GaveUpError, Watch
 from coeffit.solve.forward import without_data
-from coeffit.solve.levenberg import Goal, minimise
+from coeffit.solve.levenberg import minimise
 from coeffit.solve.population import Population
+from coeffit.solve.step import Goal
 
 # Attempts at a span, and stages in each. A perceptron's are far dearer than those of patches.
 EXACT_ATTEMPTS, EXACT_STAGES, INEXACT_ATTEMPTS, INEXACT_STAGES = 120, 10, 10, 14

@@ -1,82 +1,46 @@
-"""Levenberg-Marquardt steps on weights and unknowns together, for every member at once.
-
-At a large physics weight the loss is a narrow curved valley, and a straight step along it climbs the wall. So a step
-that gains less than it promised is solved again, with the same factors, for the part of the rows that the Jacobian
-missed. That bends it along the valley.
-
-Unknowns can take a step by differences or by factors, which agree to first order. Differences suit what is linear in
-them, as most rates are, and factors suit a valley along which a product stays the same. So where differences are taken
-and gain too little, factors are tried too.
-"""
+"""Levenberg-Marquardt iterations: steps for as many members at once as pays, until each has converged."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from coeffit.networks.network import Rows
 from coeffit.problem.watch import Watch
-from coeffit.solve.bounded import BoundedStep
-from coeffit.solve.population import Population, Pull
-from coeffit.solve.reduced import Arrow, Dense
+from coeffit.solve.population import Population
+from coeffit.solve.step import MOST_DAMPING, Goal, Step
 
-GOOD_GAIN = 0.75
-CORRECTIONS = 5
-# Damping is in units of deviance for a step of 1. At LIGHT it no longer hides any direction that the data determine.
-LEAST_DAMPING, LIGHT_DAMPING, MOST_DAMPING = 1e-4, 1.0, 1e40
+# Damping this light, in units of deviance, no longer hides any direction that the data determine.
+LIGHT_DAMPING = 1.0
 # A good step cuts the damping to this share. After a refusal it is the second share, which falls back by the third in
 # each step: a tenfold cut would only be refused again.
 EASING, WARY_EASING, RECOVERY = 0.1, 0.4, 0.85
-# In the chart's coordinates, a step shorter than this is much the same by differences and by factors.
-SHORT_STEP = 0.2
 # Members that have converged leave the batch once that saves this many weights' worth of work in each step.
 WORTH_LEAVING = 1500
 
 
-@dataclass(frozen=True)
-class Goal:
-    """A member has converged when a step promises less than `absolute`·(deviance per reading) + `relative`·penalty."""
-
-    steps: int
-    absolute: float = 1e-3
-    relative: float = 0.02
-    is_strict: Tensor | bool = False
-    """Whether, for each member, that must hold under light damping, which a stalled member cannot fake."""
-    holds_weights: bool = False
-    holds_coefficients: bool = False
-
-
-class Point(NamedTuple):
-    weights: Tensor
-    unknowns: Tensor
-    loss: Tensor
-
-    def where(self, is_taken: Tensor, other: "Point") -> "Point":
-        column = is_taken.unsqueeze(1)
-        weights, unknowns = self.weights.where(column, other.weights), self.unknowns.where(column, other.unknowns)
-        return Point(weights, unknowns, self.loss.where(is_taken, other.loss))
-
-
 def minimise(population: Population, goal: Goal, watch: Watch) -> Tensor:
     """Train the population in place. Returns (members,): whether each has converged."""
-    network = population.network
-    is_converged = torch.zeros_like(population.fit, dtype=torch.bool)
-    is_moving = ~is_converged
-    is_strict = is_converged | goal.is_strict
+    return _iterate(population, goal, torch.full_like(population.damping, EASING), watch)
+
+
+def _iterate(population: Population, goal: Goal, easing: Tensor, watch: Watch) -> Tensor:
+    network, is_converged = population.network, torch.zeros_like(population.fit, dtype=torch.bool)
+    is_moving, is_strict = ~is_converged, is_converged | goal.is_strict
+
+    def go_on(members: Tensor, steps: int) -> Tensor:
+        with population.only(members) as some:
+            return _iterate(some, replace(goal, steps=steps, is_strict=is_strict[members]), easing[members], watch)
+
     if parts := _parts(population):
-        return torch.cat(
-            [_minimise_some(population, part, replace(goal, is_strict=is_strict), watch) for part in parts]
-        )
+        return torch.cat([go_on(part, goal.steps) for part in parts])
     is_free = ~population.is_fixed
     if goal.holds_coefficients:
         is_free &= ~population.chart.is_coefficient
-    easing = torch.full_like(population.damping, EASING)
     for taken in range(1, goal.steps + 1):
         watch.check()
-        step = _Step(population, goal, is_free)
+        step = Step(population, goal, is_free)
         point, gain = step.best_point(is_moving)
         is_better = (is_moving & (point.loss < step.loss)).unsqueeze(1)
         torch.where(is_better, point.weights, network.weights, out=network.weights)
@@ -93,16 +57,9 @@ def minimise(population: Population, goal: Goal, watch: Watch) -> Tensor:
             break
         if taken < goal.steps and 3 * idle >= len(population) and idle * network.weights.shape[1] >= WORTH_LEAVING:
             moving = is_moving.nonzero()[:, 0]
-            left = replace(goal, steps=goal.steps - taken, is_strict=is_strict)
-            is_converged[moving] = _minimise_some(population, moving, left, watch)
+            is_converged[moving] = go_on(moving, goal.steps - taken)
             break
     return is_converged
-
-
-def _minimise_some(population: Population, members: Tensor, goal: Goal, watch: Watch) -> Tensor:
-    assert isinstance(goal.is_strict, Tensor)
-    with population.only(members) as some:
-        return minimise(some, replace(goal, is_strict=goal.is_strict[members]), watch)
 
 
 def _parts(population: Population) -> Sequence[Tensor]:
@@ -119,157 +76,8 @@ def carry(population: Population, shift: Tensor) -> None:
                 carry(some, shift[part])
         return
     network = population.network
-    step = _Step(population, Goal(steps=1), ~population.is_fixed, shift)
+    step = Step(population, Goal(steps=1), ~population.is_fixed, shift)
     point, _ = step.best_point(torch.ones_like(population.fit, dtype=torch.bool))
     is_sound = point.loss.isfinite()[:, None]
     network.unknowns.copy_(point.unknowns.where(is_sound, population.chart.moved(network.unknowns, shift)))
     network.weights.copy_(point.weights.where(is_sound, network.weights))
-
-
-class _Step:
-    """One linearisation, its factors, and the steps that they give."""
-
-    def __init__(self, population: Population, goal: Goal, is_free: Tensor, shift: Tensor | None = None) -> None:
-        self._population, network, chart = population, population.network, population.chart
-        factor, self._linear = population.physics_factor, network.linearise()
-        value, self._factor, self._slope = self._linear.value, factor.unsqueeze(1), chart.slope(network.unknowns)
-        misfit, pull = population.likelihood.misfit(value.data), population.pull(network.unknowns)
-        self._data_slope, self._rows = misfit.slope, Rows(misfit.rows, value.physics * self._factor, value.prior)
-        self.loss = self._total(misfit.deviance, self._rows, pull)
-        self.unit = (misfit.deviance / population.likelihood.count).clamp_(min=0.1)
-
-        if goal.holds_weights:
-            self._elimination = self._linear.hold(misfit.slope, factor)
-        else:
-            self._elimination = self._linear.eliminate(misfit.slope, factor, population.damping)
-        reduced, memo = self._elimination.reduce(self._rows)
-        # Priors, ridge and damping each act on one unknown alone, so together they are one row for it.
-        diagonal = (pull.curvature + population.damping.unsqueeze(1)).sqrt_().expand_as(self._slope)
-        self._diagonal_rows = pull.gradient / diagonal
-        limits = chart.step_limits(pull.coordinates) * is_free.unsqueeze(1)
-        self._limits = limits if shift is None else limits + shift.unsqueeze(1)
-        self._is_straight = torch.full_like(is_free, network.schedule.goes_straight)
-        self._bounded = BoundedStep(
-            Arrow(blocks, self._slope, diagonal)
-            if (blocks := self._elimination.blocks)
-            else Dense(self._elimination.root * self._slope.unsqueeze(1), diagonal),
-            torch.cat([reduced, self._diagonal_rows], 1),
-            self._limits,
-        )
-        step = self._bounded.step
-        self._advance(step, memo)
-
-        physics = self._change.physics * self._factor
-        change = torch.cat([self._change.data * misfit.slope, physics, self._change.prior], 1)
-        squares = step * step
-        self._length, effect = squares.sum(1), _squared(change) + (pull.curvature * squares).sum(1)
-        promise = -2 * ((change * torch.cat(self._rows, 1)).sum(1) + (pull.gradient * step).sum(1)) - effect
-        self._promise, self._size, self._held_back = promise, promise.abs(), (promise - effect).abs_()
-        # A step that is small only because it is damped says little of how far there is to go.
-        share = (effect / promise).nan_to_num_(1.0).clamp_(0.1, 1)
-        penalty = _squared(physics.add_(self._rows.physics))
-        self._tolerance = (goal.absolute * self.unit).addcmul_(share * share, penalty, value=goal.relative)
-
-    def is_last(self, gain: Tensor) -> Tensor:
-        """Whether this step was too small to matter, or leaves too little for the next.
-
-        What it leaves is what its quadratic model got wrong, and what damping held back: the promise less the effect.
-        """
-        left = torch.addcmul(self._held_back, (gain - 1).abs_(), self._promise)
-        return (self._size < self._tolerance) | ((gain > GOOD_GAIN) & (left < self._tolerance))
-
-    def best_point(self, is_moving: Tensor) -> tuple[Point, Tensor]:
-        """The best of the step and its corrections, and the share of the promise that it keeps."""
-        best, found = self._try()
-        wants_more = is_moving & (self._size > 1e-6 * self.unit)
-        latest, is_stiff = best, self._population.network.schedule.is_stiff
-        promised = self.loss - self._promise
-        for attempt in range(CORRECTIONS):
-            wants_more &= best.loss - promised > (1 - GOOD_GAIN) * self._size
-            if not wants_more.any():
-                break
-            if not attempt and self._population.network.schedule.goes_straight:
-                latest, found = best, _ = self._or_by_factors(best, found, wants_more & (self._length > SHORT_STEP**2))
-                wants_more &= best.loss - promised > (1 - GOOD_GAIN) * self._size
-            wants_more &= latest.loss < math.inf
-            if not wants_more.any():
-                break
-            if is_stiff:
-                self._refit(latest, wants_more.nonzero()[:, 0])
-            else:
-                self._correct(found)
-            before, (latest, found) = latest, self._try()
-            best = latest.where(wants_more & (latest.loss < best.loss), best)
-            # Corrections that converge at least halve what is still missing from the promise.
-            wants_more &= latest.loss - promised < 0.5 * (before.loss - promised)
-            if is_stiff:
-                # New factors cost as much as a new step, so any gain at all will do.
-                wants_more &= best.loss > self.loss
-        return best, ((self.loss - best.loss) / self._size).nan_to_num_(-1.0)
-
-    def next_damping(self, gain: Tensor, easing: Tensor) -> Tensor:
-        damping = self._population.damping
-        # After a refusal, go straight to the damping that would about halve the step.
-        halving = (self._size / self._length).nan_to_num_(0.0).clamp_(4 * damping, 1e3 * damping)
-        eased = damping * (gain.clamp(0, 1) - 0.5).pow_(3).mul_(-8).add_(1).clamp_(min=easing)
-        updated = eased.where(gain > 0, halving)
-        if not self._population.network.schedule.is_exact:
-            # A hidden layer bends the valley all the way, so the damping that works changes only slowly.
-            updated = updated.clamp(damping / 2, 4 * damping)
-        # A step too small to matter is also too small to judge: rounding decides its gain.
-        updated = (0.03 * damping).where(self._size < 1e-4 * self.unit, updated)
-        return updated.clamp(LEAST_DAMPING, MOST_DAMPING)
-
-    def _or_by_factors(self, straight: Point, found: Rows, is_asked: Tensor) -> tuple[Point, Rows]:
-        """The better way to take the step, which its corrections then keep to."""
-        if not is_asked.any():
-            return straight, found
-        self._is_straight = torch.zeros_like(self._is_straight)
-        curved, other = self._try()
-        is_better = is_asked & (curved.loss < straight.loss)
-        self._is_straight = ~is_better.unsqueeze(1)
-        rows = Rows(*(one.where(self._is_straight, two) for one, two in zip(found, other, strict=True)))
-        return curved.where(is_better, straight), rows
-
-    def _advance(self, step: Tensor, memo: list[Tensor]) -> None:
-        chart, unknown_step = self._population.chart, step * self._slope
-        self._step, self._straight = step, chart.by_difference(self._population.network.unknowns, step, self._limits)
-        self._weight_step = self._elimination.expand(unknown_step, memo)
-        self._change = self._linear.apply(self._weight_step, unknown_step)
-
-    def _correct(self, found: Rows) -> None:
-        value = self._linear.value
-        missed = (found.data - value.data - self._change.data) * self._data_slope
-        physics = (found.physics - self._change.physics) * self._factor
-        rows = Rows(self._rows.data + missed, physics, found.prior - self._change.prior)
-        reduced, memo = self._elimination.reduce(rows)
-        self._advance(self._bounded.again(torch.cat([reduced, self._diagonal_rows], 1)), memo)
-
-    def _refit(self, point: Point, members: Tensor) -> None:
-        """Solve for these members' weights again, with the unknowns held and new factors: variable projection."""
-        trial = self._population.select(members)
-        trial.network.weights.copy_(point.weights[members])
-        trial.network.unknowns.copy_(point.unknowns[members])
-        linear, factor = trial.network.linearise(), trial.physics_factor
-        misfit = trial.likelihood.misfit(linear.value.data)
-        elimination = linear.eliminate(misfit.slope, factor, trial.damping)
-        memo = elimination.reduce(Rows(misfit.rows, linear.value.physics * factor[:, None], linear.value.prior))[1]
-        self._weight_step[members] += elimination.expand(torch.zeros_like(trial.network.unknowns), memo)
-
-    def _try(self) -> tuple[Point, Rows]:
-        population, network = self._population, self._population.network
-        weights = network.weights + self._weight_step
-        unknowns = population.chart.moved(network.unknowns, self._straight.where(self._is_straight, self._step))
-        found = network.forward(weights, unknowns)
-        rows = found._replace(physics=found.physics * self._factor)
-        loss = self._total(population.likelihood.misfit(found.data).deviance, rows, population.pull(unknowns))
-        return Point(weights, unknowns, loss.nan_to_num_(math.inf, math.inf)), found
-
-    @staticmethod
-    def _total(deviance: Tensor, rows: Rows, pull: Pull) -> Tensor:
-        loss = deviance + _squared(rows.physics) + pull.loss
-        return loss + _squared(rows.prior) if rows.prior.numel() else loss
-
-
-def _squared(rows: Tensor) -> Tensor:
-    return (rows * rows).sum(1)

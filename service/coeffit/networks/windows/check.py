@@ -10,8 +10,9 @@ import numpy as np
 from scipy.integrate import ODEintWarning, odeint
 from torch import Tensor
 
-from coeffit.networks.windows.dynamics import Dynamics, Terms, amount_symbol, width_symbol
+from coeffit.networks.windows.dynamics import Dynamics, amount_symbol, width_symbol
 from coeffit.networks.windows.forcing import breaks
+from coeffit.networks.windows.terms import Terms
 from coeffit.problem.problem import Problem
 from coeffit.problem.program import on_floats
 from coeffit.problem.quick import median

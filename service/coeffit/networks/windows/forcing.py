@@ -10,7 +10,8 @@ from numpy.polynomial import legendre
 from torch import Tensor
 
 from coeffit.networks.windows.basis import CHECKED, COLLOCATION, FRESH, FRESH_WEIGHTS, polynomials
-from coeffit.networks.windows.dynamics import Context, Dynamics
+from coeffit.networks.windows.dynamics import Dynamics
+from coeffit.networks.windows.terms import Context
 from coeffit.problem.batched import Batched, stacked
 from coeffit.problem.problem import Problem
 from coeffit.problem.program import evaluate

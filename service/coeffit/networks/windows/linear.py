@@ -15,9 +15,10 @@ from torch import Tensor
 from coeffit.networks.network import Blocks, Rows
 from coeffit.networks.windows.basis import NODES
 from coeffit.networks.windows.chain import Chain
-from coeffit.networks.windows.dynamics import Dynamics, Entries
+from coeffit.networks.windows.dynamics import Dynamics
 from coeffit.networks.windows.mesh import Mesh
 from coeffit.networks.windows.scales import Weighting
+from coeffit.networks.windows.terms import Entries
 from coeffit.problem.triangle import Level
 
 # From this many unknowns that belong to one experiment each, they are worth eliminating block by block.

@@ -14,8 +14,9 @@ import torch
 from torch import Tensor
 
 from coeffit.networks.windows.basis import NODE_POSITIONS, Basis
-from coeffit.networks.windows.dynamics import Context, amount_symbol
+from coeffit.networks.windows.dynamics import amount_symbol
 from coeffit.networks.windows.forcing import Forcing
+from coeffit.networks.windows.terms import Context
 from coeffit.problem.batched import Batched, stacked
 from coeffit.problem.problem import Problem
 

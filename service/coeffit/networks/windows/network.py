@@ -13,11 +13,12 @@ from coeffit.networks.network import Audit, Grid, Network, Rows, Schedule, Stage
 from coeffit.networks.windows.basis import CHECKED_TO_ERRORS, FRESH_WEIGHTS, NODES
 from coeffit.networks.windows.check import contradictions
 from coeffit.networks.windows.curves import interpolate, on_pieces, times_to_draw
-from coeffit.networks.windows.dynamics import Context, Dynamics, width_symbol
+from coeffit.networks.windows.dynamics import Dynamics, width_symbol
 from coeffit.networks.windows.forcing import Forcing
 from coeffit.networks.windows.linear import WindowsLinearisation, block_shape, jacobian_of
 from coeffit.networks.windows.mesh import Mesh, Moments
 from coeffit.networks.windows.scales import Scales
+from coeffit.networks.windows.terms import Context
 from coeffit.problem.batched import stacked
 from coeffit.problem.problem import Problem
 

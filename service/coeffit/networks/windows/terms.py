@@ -1,0 +1,129 @@
+"""Expressions of an ODE's states and unknowns on tensors, with the slopes that are not always zero."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from coeffit.problem.program import Program, compiled
+from coeffit_client.model.calculus import ONE, ZERO, differentiate
+from coeffit_client.model.tree import Expression, Symbol, symbols
+
+if TYPE_CHECKING:
+    from coeffit.networks.windows.dynamics import Dynamics
+
+Context = Mapping[Symbol, Tensor]
+"""What is known at some points: the time, inputs, constants, switch widths and events' amounts."""
+
+Entries = tuple[tuple[int, int], ...]
+"""The slopes that are not always zero: of which expression, and by which of the states and then the own unknowns."""
+
+
+class Terms:
+    """Expressions of the states and of one experiment's unknowns.
+
+    States are (members, experiments, windows, states, points), and unknowns (members, experiments, own unknowns).
+    """
+
+    def __init__(self, expressions: Sequence[Expression], dynamics: "Dynamics") -> None:
+        self.expressions = tuple(expressions)
+        self._dynamics = dynamics
+
+    @cached_property
+    def raw_fields(self) -> tuple[Symbol, ...]:
+        return tuple(symbol for symbol in symbols(*self.expressions) if symbol.name in self._dynamics.fields)
+
+    @cached_property
+    def plain_states(self) -> np.ndarray | None:
+        """Which state each expression is, if none is anything more."""
+        states = self._dynamics.states
+        return np.array([states.index(e) for e in self.expressions]) if {*self.expressions} <= {*states} else None
+
+    @cached_property
+    def slopes(self) -> Mapping[tuple[int, int | Symbol], Expression]:
+        dynamics = self._dynamics
+        of_states = tuple((name, tuple(field.domain)) for name, field in dynamics.fields.items())
+        return _slopes(self.expressions, (*dynamics.states, *dynamics.scalars), self.raw_fields, of_states)
+
+    @cached_property
+    def entries(self) -> Entries:
+        dynamics, found = self._dynamics, []
+        for row, by in self.slopes:
+            span = slice(by, by + 1) if isinstance(by, int) else dynamics.field_columns[by.name]
+            shift = 0 if isinstance(by, int) else len(dynamics.states)
+            found += [(row, shift + column) for column in range(span.start, span.stop)]
+        return tuple(found)
+
+    def __call__(self, context: Context, states: Tensor, unknowns: Tensor) -> Tensor:
+        """(..., expressions, points)"""
+        if self.expressions == self._dynamics.states:
+            return states
+        return self._run(self._values, context, states, unknowns)[0]
+
+    def linearise(self, context: Context, states: Tensor, unknowns: Tensor) -> tuple[Tensor, Tensor]:
+        """The values, and the slopes (..., entries, points)."""
+        both, features = self._run(self._both, context, states, unknowns)
+        values, slopes = both.split_with_sizes((len(self.expressions), len(self.slopes)), -2)
+        if features:
+            by_each = zip(self.slopes, slopes.split(1, -2), strict=False)
+            parts = [slope if isinstance(by, int) else slope * features[by].mT for (_, by), slope in by_each]
+            slopes = torch.cat(parts, -2)
+        return values, slopes
+
+    @cached_property
+    def _values(self) -> "_Bound":
+        return self._bound(self.expressions)
+
+    @cached_property
+    def _both(self) -> "_Bound":
+        return self._bound((*self.expressions, *self.slopes.values()))
+
+    def _bound(self, outputs: tuple[Expression, ...]) -> "_Bound":
+        program = compiled(outputs, self._dynamics.device)
+        places = {symbol: place for place, symbol in enumerate(self._dynamics.variables)}
+        return _Bound(program, [places.get(symbol, symbol) for symbol in program.symbols])
+
+    def _run(
+        self, bound: "_Bound", context: Context, states: Tensor, unknowns: Tensor
+    ) -> tuple[Tensor, dict[Symbol, Tensor]]:
+        dynamics, spread = self._dynamics, unknowns.view(*unknowns.shape[:2], 1, 1, unknowns.shape[2])
+        scalars = spread[..., : len(dynamics.scalars)] if dynamics.fields else spread
+        variables, features = (*states.unbind(-2), *scalars.unbind(-1)), {}
+        if self.raw_fields:
+            context = {**context, **dict(zip(dynamics.variables, variables, strict=True))}
+            for raw in bound.program.symbols:
+                if field := dynamics.fields.get(raw.name):
+                    features[raw] = field.features({name: context[Symbol(name)] for name in field.domain}, raw.by)
+                    context[raw] = (features[raw] * spread[..., dynamics.field_columns[raw.name]]).sum(-1)
+        outputs = bound.program.run([variables[at] if isinstance(at, int) else context[at] for at in bound.sources])
+        return torch.stack(torch.broadcast_tensors(variables[0], *outputs)[1:], -2), features
+
+
+class _Bound(NamedTuple):
+    program: Program
+    sources: list[int | Symbol]
+    """For each of its symbols, a place among the states and scalars, or a key to the context."""
+
+
+@lru_cache(maxsize=256)
+def _slopes(
+    expressions: tuple[Expression, ...],
+    variables: tuple[Symbol, ...],
+    raw: tuple[Symbol, ...],
+    arguments: tuple[tuple[str, tuple[str, ...]], ...],
+) -> dict[tuple[int, int | Symbol], Expression]:
+    """The derivatives that are not zero, in order of what they are by: a variable's index, or a field's raw output."""
+
+    def by(expression: Expression, variable: Symbol) -> Expression:
+        def slope_of(symbol: Symbol) -> Expression:
+            follows = not variable.by and variable.name in dict(arguments).get(symbol.name, ())
+            return ONE if symbol == variable else symbol.derived(variable.name) if follows else ZERO
+
+        return differentiate(expression, slope_of)
+
+    columns: list[tuple[int | Symbol, Symbol]] = [*enumerate(variables), *zip(raw, raw, strict=True)]
+    slopes = {(row, key): by(each, symbol) for key, symbol in columns for row, each in enumerate(expressions)}
+    return {entry: slope for entry, slope in slopes.items() if slope != ZERO}
