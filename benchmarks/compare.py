@@ -19,7 +19,9 @@ from synthetic import spring
 REACHED = 0.01
 BATCH_FILES = {"coeffit": 1000, "CasADi": 300, "SciPy": 40}
 # CasADi is tried with logarithms and with bounds, and the better counts. A form is given up after this long.
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 200
+# A run of CasADi that is longer than this is not repeated.
+LONG_SECONDS = 3
 
 
 def run_coeffit(name):
@@ -66,7 +68,10 @@ def odes(names, repeats):
             return sum(misfit < best * (1 + REACHED) for misfit in run[2])
 
         is_log = min((not reached(run), run[0], is_log) for is_log, run in forms.items() if run)[2]
-        ours, peer = in_turns([(run_coeffit, name), (run_casadi, name, is_log)], repeats)
+        if forms[is_log][0] > LONG_SECONDS:
+            (ours,), peer = in_turns([(run_coeffit, name)], repeats), forms[is_log]
+        else:
+            ours, peer = in_turns([(run_coeffit, name), (run_casadi, name, is_log)], repeats)
         ratios.append(peer[0] / ours[0])
         cells = [f"{run[0]:.3g} s, {run[1]:.0f} MB, {reached(run)}/{len(run[2])}" for run in (ours, peer, shot)]
         print(f"| {name} | {' | '.join(cells)} | {ratios[-1]:.2f} |", flush=True)
