@@ -77,10 +77,14 @@ def peer(data_weight):
 
 
 def beside_deepxde():
-    ours, error = alone(one_seed)
-    print(f"coeffit, one seed, band included: D within {error:.1%} in {ours:.2f} s")
+    # Ours is so short that one slow spell would decide it, so it is run before, between and after the peer's.
+    runs, histories = [alone(one_seed) for _ in range(3)], {}
     for data_weight in DATA_WEIGHTS:
-        history = alone(peer, data_weight)
+        histories[data_weight] = alone(peer, data_weight)
+        runs += [alone(one_seed) for _ in range(3)]
+    ours, error = sorted(runs)[len(runs) // 2]
+    print(f"coeffit, one seed, band included: D within {error:.1%} in {ours:.2f} s")
+    for data_weight, history in histories.items():
         first = next((seconds for seconds, error in history if error < TOLERANCE), None)
         reached = f"first within {TOLERANCE:.0%} at {first:.0f} s, {first / ours:.0f} times ours" if first else "never"
         print(
