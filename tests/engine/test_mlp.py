@@ -72,3 +72,16 @@ def test_the_perceptron_stands_in_with_a_warning_where_patches_fail():
     assert (result.verdict, result.provenance.network) == ("caution", "mlp")
     assert result.warnings[0].code == "relaxed_physics"
     assert all(abs(found.estimate - 1) < 3 * found.stderr < 0.3 for found in result.parameters.values())
+
+
+def test_the_band_is_that_of_the_closed_form():
+    t = np.linspace(0, 5, 20)
+    data = {"t": t, "y": noisy(np.exp(-0.3 * t), 0.01)}
+    (drawn,) = coeffit.fit({**DECAY, "noise": {"sd": 0.01}}, data, network="mlp", seeds=1).trajectories
+
+    def slopes(at):
+        return np.array([-at, np.ones_like(at)]) * np.exp(-0.3 * at)
+
+    along = slopes(drawn.grid["t"])
+    reach = 1.96 * 0.01 * np.sqrt(np.sum(along * np.linalg.solve(slopes(t) @ slopes(t).T, along), 0))
+    assert drawn.states["y"].upper - drawn.states["y"].estimate == pytest.approx(reach, rel=0.1)

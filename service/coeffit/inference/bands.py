@@ -21,6 +21,8 @@ from coeffit_client.result import Band, FieldEstimate, Trajectory
 
 # Directions are a standard error long. This share of one is short enough to be linear, and far above rounding.
 PROBE = 1e-3
+# A perceptron's weights can move far in ways that cancel, but only to first order, so they are probed more gently.
+HIDDEN_PROBE = 1e-7
 # A curve has no band where one unit along a flat direction moves it by this share of its range.
 UNSETTLED = 1e-2
 # Curves are drawn for about this many points and directions at a time, which bounds the memory used.
@@ -71,9 +73,10 @@ class Drawer:
     ) -> None:
         self._problems, self._network, self._directions = problems, network, directions
         self._weights, self._unknowns = network.weights[:, None], network.unknowns[:, None]
+        self._probe = PROBE if network.schedule.is_exact else HIDDEN_PROBE
         if directions:
-            self._weights = torch.cat([self._weights, self._weights + PROBE * directions.weights], 1)
-            self._unknowns = torch.cat([self._unknowns, self._unknowns + PROBE * directions.unknowns], 1)
+            self._weights = torch.cat([self._weights, self._weights + self._probe * directions.weights], 1)
+            self._unknowns = torch.cat([self._unknowns, self._unknowns + self._probe * directions.unknowns], 1)
         by_group: dict[int, list[tuple[int, int, Seed]]] = {}
         for member, own in enumerate(seeds):
             for place, seed in enumerate(own):
@@ -108,7 +111,7 @@ class Drawer:
         if not self._directions:
             return curves, np.full_like(curves, np.nan)
         changes = np.split(drawn[:, 1:] - drawn[:, :1], [drawn.shape[1] - 1 - self._directions.flat], 1)
-        settled, flat = (np.linalg.norm(each, axis=1) / PROBE for each in changes)
+        settled, flat = (np.linalg.norm(each, axis=1) / self._probe for each in changes)
         is_real = np.arange(curves.shape[2]) < lengths[:, None, None]
         ranges = np.ptp(np.where(is_real, curves, curves[..., :1]), axis=2, keepdims=True)
         return curves, np.where(flat > UNSETTLED * ranges + 1e-6 * np.abs(curves), np.nan, settled)
