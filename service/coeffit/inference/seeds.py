@@ -63,11 +63,8 @@ def gather(groups: Sequence[Group], fits: int, first_number: int = 0) -> list[li
         sizes = population.chart.slope(population.network.unknowns).cpu().numpy()
         is_near = record.is_converged | ((record.penalty < NEAR_PENALTY) & record.is_fine)
         columns = (population.fit, population.identity, record.log_posterior, record.is_converged, is_near)
-        for row, (fit, number, *standing) in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
-            score, is_converged, is_close = standing
-            found[fit].append(
-                Seed(first_number + number, unknowns[row], sizes[row], score, is_converged, is_close, group, row)
-            )
+        for row, (fit, number, score, is_done, near) in enumerate(zip(*(c.tolist() for c in columns), strict=True)):
+            found[fit].append(Seed(first_number + number, unknowns[row], sizes[row], score, is_done, near, group, row))
     return [sorted(seeds, key=lambda seed: seed.number) for seeds in found]
 
 
@@ -85,7 +82,7 @@ def contenders(seeds: Sequence[Seed], problem: Problem) -> list[Seed]:
     good = [
         s for s in near if s.is_converged and (near[0].score - s.score < EQUALLY_GOOD or agrees(s, near[0], problem))
     ]
-    if good and (np.abs([seed.unknowns for seed in good] - good[0].unknowns) > BESIDE * good[0].sizes).any():
+    if not all(good[0].is_beside(seed) for seed in good):
         good = [seed for seed in good if not are_aliases(seed.alone.population.network, [problem])[0]] or good
         # Between exact twins, such as w and -w, rounding must not choose: take the positive, then the oftener found.
         tied = [seed for seed in good if good[0].score - seed.score < 1e-2]

@@ -75,7 +75,7 @@ class Step:
         self._diagonal_rows = pull.gradient / diagonal
         limits = chart.step_limits(pull.coordinates) * is_free.unsqueeze(1)
         self._limits = limits if shift is None else limits + shift.unsqueeze(1)
-        self._is_straight = torch.full_like(is_free, network.schedule.goes_straight)
+        self._is_straight = torch.ones_like(is_free)
         self._bounded = BoundedStep(
             Arrow(blocks, self._slope, diagonal)
             if (blocks := self._elimination.blocks)
@@ -160,8 +160,7 @@ class Step:
         return curved.where(is_better, straight), rows
 
     def _advance(self, step: Tensor, memo: list[Tensor]) -> None:
-        chart, unknown_step = self._population.chart, step * self._slope
-        self._step, self._straight = step, chart.by_difference(self._population.network.unknowns, step, self._limits)
+        self._step, unknown_step = step, step * self._slope
         self._weight_step = self._elimination.expand(unknown_step, memo)
         self._change = self._linear.apply(self._weight_step, unknown_step)
 
@@ -186,8 +185,10 @@ class Step:
 
     def _try(self) -> tuple[Point, Rows]:
         population, network = self._population, self._population.network
-        weights = network.weights + self._weight_step
-        unknowns = population.chart.moved(network.unknowns, self._straight.where(self._is_straight, self._step))
+        weights, step = network.weights + self._weight_step, self._step
+        if network.schedule.goes_straight:
+            step = population.chart.by_difference(network.unknowns, step, self._limits).where(self._is_straight, step)
+        unknowns = population.chart.moved(network.unknowns, step)
         found = network.forward(weights, unknowns)
         rows = found._replace(physics=found.physics * self._factor)
         loss = self._total(population.likelihood.misfit(found.data).deviance, rows, population.pull(unknowns))

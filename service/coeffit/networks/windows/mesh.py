@@ -52,6 +52,7 @@ def _moments(problem: Problem) -> tuple[list[np.ndarray], list[np.ndarray], np.n
         at = [readings.points[problem.system.time][run.span] for run in runs]
         # Complex numbers sort by their real part first: here the time, and then the number of the replicate.
         keys = [each + 1j * (np.arange(len(each)) - np.searchsorted(each, each)) for each in at]
+        # The series are sorted already, which a stable sort gains from and `np.unique` does not.
         merged = np.sort(np.concatenate([[], *keys]), kind="stable")
         distinct = merged[np.append(True, merged[1:] != merged[:-1])[: len(merged)]]
         table = np.zeros((len(distinct) + 1, len(problem.observations)), dtype=np.int64)
