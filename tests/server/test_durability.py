@@ -46,7 +46,8 @@ def test_a_fit_that_keeps_losing_its_worker_is_given_up_and_the_others_go_on(ser
     other = client.create(spring())
     for crashes in range(3):
         started(doomed, crashes)
-        server.workers()[0].kill()
+        # A fit counts as running a moment before the worker that replaces the last one exists.
+        until(server.workers)[0].kill()
     with pytest.raises(ServerError, match="given up after 3 tries"):
         doomed.wait(timeout=60)
     assert other.wait(timeout=60).readings == 25
