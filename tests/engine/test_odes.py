@@ -227,6 +227,14 @@ def test_a_start_long_before_the_first_reading():
     assert_matches(result, ["k"], *reference(lambda p: p[1] * np.exp(-p[0] * (t - 20)) - seen, [0.4, 3]))
 
 
+@pytest.mark.parametrize("start", [-1.7e9, -1e308])
+def test_a_start_countless_swings_before_the_first_reading_fails_in_bounded_memory(start):
+    t = np.arange(40.0)
+    model = {"states": ["u"], "equations": ["u'' + k*u = 0"], "parameters": ["k"], "time": {"start": start}}
+    result = coeffit.fit(model, {"t": t, "u": noisy(np.cos(1.5 * t), 0.02)}, seeds=1)
+    assert (result.verdict, result.parameters["k"].stderr) == ("failed", None)
+
+
 def test_a_stiff_state_that_leaps_before_the_second_reading():
     """Robertson's reactions, read evenly: B reaches its plateau a thousand times sooner than the next reading."""
     t, names = np.linspace(0, 100, 40), ["a", "b", "c"]

@@ -165,7 +165,11 @@ def _lay_out(outline: Outline, dynamics: Dynamics, index: int) -> tuple[np.ndarr
         share = np.maximum(share, changes / (2 * MOST_PERIODS * np.ptp(each.values)))
         share = np.maximum(share, rms(changes) / (2 * np.pi * MOST_PERIODS * each.values.std()))
     share = share.clip(max=1 / LEAST_READINGS)
-    share = np.maximum(share, np.diff(times) / (MOST_PERIODS * min((each.period for each in sketches), default=np.inf)))
+    # A gap, such as one before the first reading, can be any number of periods long, so the allowance holds here too.
+    allowance = WINDOW_ALLOWANCE + WINDOWS_PER_POINT * len(times)
+    period = min((each.period for each in sketches), default=np.inf)
+    swings = np.nan_to_num(np.diff(times) / (MOST_PERIODS * period)).clip(max=allowance)
+    share = np.maximum(share, swings * allowance / max(swings.sum(), allowance))
     progress = np.concatenate([[0], np.cumsum(share)])
     regular = np.interp(np.linspace(0, progress[-1], max(round(progress[-1]), LEAST_WINDOWS) + 1), progress, times)
 
