@@ -18,7 +18,7 @@ def random_chain(windows):
         dense[window, :, window * OWN : (window + 1) * OWN] = block[:, :OWN]
     dense[..., -UNKNOWNS - 1 :] = blocks[..., -UNKNOWNS - 1 :]
     dense = dense.reshape(-1, dense.shape[-1])
-    return Chain(torch.tensor(blocks)[None].mT.contiguous(), NODES, STATES), dense[:, :-1], dense[:, -1]
+    return Chain(torch.tensor(blocks)[None].mT.contiguous(), OWN - STATES, STATES), dense[:, :-1], dense[:, -1]
 
 
 @pytest.mark.parametrize("windows", [1, 2, 6, 7, 11, 41])

@@ -91,6 +91,13 @@ class Basis(Batched):
         return frame
 
     @cached_property
+    def integral(self) -> Tensor:
+        """(members, nodes, nodes): from a slope's values to those of the curve that has it, and is 0 at the right end."""
+        from_left = torch.linalg.inv_ex(self.frame).inverse.contiguous()
+        from_left[:, 0] = 0
+        return from_left - from_left[..., -1:]
+
+    @cached_property
     def _at_nodes(self) -> tuple[Tensor, Tensor]:
         positions = torch.as_tensor(NODE_POSITIONS[None], device=self.centres.device)
         factors, pivots, _ = torch.linalg.lu_factor_ex(self._features(positions, is_slope=False))

@@ -22,12 +22,12 @@ RADIX = 6
 
 
 class Chain:
-    def __init__(self, matrix: Tensor, nodes: int, states: int) -> None:
-        """`matrix` is (chains, windows, columns, rows). The columns are each state at each of the window's nodes, each
-        state at the end before, and the unknowns. Before the first window stands the chain's start."""
+    def __init__(self, matrix: Tensor, inner: int, states: int) -> None:
+        """`matrix` is (chains, windows, columns, rows). The columns are the window's `inner` ones, each state at its
+        right end, each at the end before, and the unknowns. Before the first window stands the chain's start."""
         chains, length = matrix.shape[:2]
         self._chains, self._states = chains, states
-        self._levels = [Level(matrix.flatten(0, 1), (nodes - 1) * states)]
+        self._levels = [Level(matrix.flatten(0, 1), inner)]
         # For each merge: its segments, in how many groups, of how many. A segment is a run of windows, as rows in its
         # right end, the end before it, and the unknowns.
         self._merges: list[tuple[int, int, int]] = []
@@ -63,7 +63,7 @@ class Chain:
         return rows, memo
 
     def expand(self, unknowns: Tensor, memo: list[Tensor] | None) -> Tensor:
-        """From (chains, steps, start + unknowns) to (chains, windows, steps, nodes · states)."""
+        """From (chains, steps, start + unknowns) to (chains, windows, steps, inner + states)."""
         (chains, steps, width), s = unknowns.shape, self._states
         start, own = unknowns.unsqueeze(1).split_with_sizes((s, width - s), 3)
         found = self._levels[-1].solve(memo[-1] if memo else None, unknowns)

@@ -1,11 +1,13 @@
 """An ODE's expressions, made ready for the optimiser: rates, observed values and links, each with its Jacobian."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from coeffit.networks.windows.layout import Seen, laid_out, seen_by
 from coeffit.networks.windows.terms import Terms
 from coeffit.problem.field import Field
 from coeffit.problem.problem import Problem
@@ -49,6 +51,8 @@ class Dynamics:
         self.columns = torch.as_tensor(columns, dtype=torch.long, device=self.device)
         """(experiments, states + own unknowns): where each start, and each of the others, lies among all the unknowns.
         A start that is not estimated lies one past the last."""
+        depths = tuple(system.orders[symbol.name] - 1 - len(symbol.by) for symbol in self.states)
+        self.layout = laid_out(depths, columns.shape[1] - len(depths), self.device)
 
         highest = {symbol.derived(system.time): rate for symbol, rate in rates.items()}
 
@@ -80,6 +84,15 @@ class Dynamics:
         the model says that an experiment does. Before the first window stand the estimated starts."""
         self.first_link = len(self.links) - 1 if given else 0
         self.amount_count = max((len(amounts) for _, amounts in self._forms.values()), default=0)
+
+    @cached_property
+    def seen(self) -> Seen:
+        return seen_by(self.layout, self.observed.entries, len(self.observed.expressions))
+
+    def rows_among(self, by_node: Tensor) -> Tensor:
+        """From (..., states, nodes) to (..., physics rows)."""
+        flat = by_node.flatten(3)
+        return flat.gather(3, self.layout.to_rows.expand(*flat.shape[:3], -1)) if self.layout.depth else flat
 
     def gathered(self, unknowns: Tensor) -> Tensor:
         """From (rows, unknowns) to (rows, experiments, states + own unknowns)."""

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from coeffit.networks.windows.basis import NODE_POSITIONS, Basis
+from coeffit.networks.windows.basis import NODE_POSITIONS, NODES, Basis
 from coeffit.networks.windows.dynamics import amount_symbol
 from coeffit.networks.windows.forcing import Forcing
 from coeffit.networks.windows.terms import Context
@@ -134,6 +134,31 @@ class Mesh(Batched):
             readings.mT.reshape(members, -1),
             (window * readings.shape[4] + observation) * width + slot,
         )
+
+    def integrate(self, nodes: Tensor, by_depth: Sequence[Tensor]) -> Tensor:
+        """In place, make each lower state the integral of the next, back from its own value at the right end.
+
+        `nodes` is (members, any, experiments, windows, states, nodes).
+        """
+        for states in by_depth:
+            slopes, ends = nodes.index_select(4, states + 1), nodes[..., -1:].index_select(4, states)
+            rises = torch.bmm(slopes.view(len(nodes), -1, NODES), self.basis.integral).view_as(slopes)
+            nodes.index_copy_(4, states, torch.addcmul(ends, rises, self.lengths[:, None, :, :, None, None]))
+        return nodes
+
+    def integrals(self, depth: int) -> Tensor:
+        """(members, experiments, windows, depths from 0, nodes + depth, nodes): the same as a matrix for each depth.
+
+        Its rows stand for the highest state's nodes, and then for the right end of each state below it.
+        """
+        found = self.edges.new_zeros(*self.lengths.shape, depth + 1, NODES + depth, NODES)
+        found[:, :, :, 0].diagonal(dim1=3, dim2=4).fill_(1)
+        for below in range(depth):
+            rises = found[:, :, :, below].reshape(len(found), -1, NODES) @ self.basis.integral
+            deeper = found[:, :, :, below + 1]
+            torch.mul(rises.view_as(deeper), self.lengths[..., None, None], out=deeper)
+            deeper[..., NODES + below, :] = 1
+        return found
 
     def used_windows(self) -> Tensor:
         """(members,): how many its longest chain has, without those that fill it out."""

@@ -14,8 +14,9 @@ from coeffit.networks.windows.basis import CHECKED_TO_ERRORS, FRESH_WEIGHTS, NOD
 from coeffit.networks.windows.check import contradictions
 from coeffit.networks.windows.curves import interpolate, on_pieces, times_to_draw
 from coeffit.networks.windows.dynamics import Dynamics, width_symbol
+from coeffit.networks.windows.elimination import entries_in_window
 from coeffit.networks.windows.forcing import Forcing
-from coeffit.networks.windows.linear import WindowsLinearisation, block_shape, jacobian_of
+from coeffit.networks.windows.linear import WindowsLinearisation, jacobian_of, slopes_of
 from coeffit.networks.windows.mesh import Mesh, Moments
 from coeffit.networks.windows.scales import Scales
 from coeffit.networks.windows.terms import Context
@@ -73,10 +74,12 @@ class Windows(Network):
         links = [link.linearise(context, before, own) for link in dynamics.links[1:]]
         of_links = [(kinds == 0).to(before.dtype).expand_as(before)]
         of_links += [slopes.where(kinds == kind, 0) for kind, (_, slopes) in enumerate(links, 1)]
-        # An empty slot has no weight, which is not enough to hide a slope that has no value.
-        jacobian = jacobian_of(mesh, dynamics, of_rates, of_links, of_observed.nan_to_num(0.0, 0.0, 0.0))
+        integrals = mesh.integrals(dynamics.layout.depth) if dynamics.layout.depth else None
+        jacobian = jacobian_of(mesh, dynamics, of_rates, of_links, integrals)
         value = self._rows(nodes, [before, *(values for values, _ in links)], rates, observed)
-        return WindowsLinearisation(value, mesh, dynamics, self.scales.weighting, jacobian)
+        return WindowsLinearisation(
+            value, mesh, dynamics, self.scales.weighting, jacobian, slopes_of(dynamics, of_observed), integrals
+        )
 
     def _before(self, nodes: Tensor, unknowns: Tensor) -> tuple[Tensor, Tensor]:
         """(..., windows, states, 1): the end before each window. And the experiments' own unknowns."""
@@ -90,7 +93,7 @@ class Windows(Network):
         wanted = torch.cat([linked - left, rates * mesh.lengths[..., None, None]], 4)
         # Differences from the left end keep a large offset, such as 300 K, from adding rounding to the slopes.
         found = _times(nodes - left, mesh.basis.frame)
-        physics = found.sub_(wanted).mul_(self.scales.weighting.rows).flatten(1)
+        physics = self.dynamics.rows_among(found.sub_(wanted).mul_(self.scales.weighting.rows)).flatten(1)
         return Rows(observed.flatten(1).gather(1, mesh.slots.of_readings), physics, physics[:, :0])
 
     def select(self, members: Tensor) -> Self:
@@ -102,7 +105,7 @@ class Windows(Network):
         return self.mesh.used_windows() * (self.weights.shape[1] // self.mesh.lengths.shape[2])
 
     def members_at_once(self) -> int:
-        entries = math.prod(self.mesh.lengths.shape[1:]) * math.prod(block_shape(self.mesh, self.dynamics))
+        entries = math.prod(self.mesh.lengths.shape[1:]) * entries_in_window(self.mesh, self.dynamics)
         return max(ENTRIES_AT_ONCE[self.weights.device.type] // entries, 1)
 
     def trim(self) -> None:
@@ -163,8 +166,9 @@ class Windows(Network):
         self._reweigh()
 
     def _reweigh(self) -> None:
-        """Fix the rows' weights for the coming stage."""
+        """Tie the lower derivatives to the highest, and fix the rows' weights, for the coming stage."""
         context, nodes = self._with_widths(self.mesh.contexts[0]), self._nodes(self.weights)
+        self.mesh.integrate(nodes.unsqueeze(1), self.dynamics.layout.by_depth)
         own_slopes = self.dynamics.own_slopes(context, nodes[..., 1:], self._own)
         self.scales = self.scales.with_stiffness(own_slopes)
 
