@@ -22,6 +22,8 @@ FRESH_POINTS = 14
 # Centres reach past the window and units are shallow, which makes the span close to that of polynomials. Their
 # steepness varies little: with centres closer in, or steepness from 0.4 to 0.6, the worst draws err 100 times more.
 CENTRE_REACH, CENTRE_JITTER, STEEPNESS = 3.5, 0.1, (0.29, 0.31)
+# The basis takes 300 bytes for each point while it is worked out, so a dense log's points go this many at a time.
+POINTS_AT_ONCE = {"cpu": 50_000, "cuda": 5_000_000}
 
 
 def _radau(count: int) -> tuple[np.ndarray, np.ndarray]:

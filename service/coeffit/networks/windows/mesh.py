@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from coeffit.networks.windows.basis import NODE_POSITIONS, NODES, Basis
+from coeffit.networks.windows.basis import NODE_POSITIONS, NODES, POINTS_AT_ONCE, Basis
 from coeffit.networks.windows.dynamics import amount_symbol
 from coeffit.networks.windows.forcing import Forcing
 from coeffit.networks.windows.terms import Context
@@ -128,9 +128,13 @@ class Mesh(Batched):
         )
         slot = moment - starts.flatten(1).gather(1, window)
         readings = self.moments.readings.take_along_dim(index[..., None], 2).unflatten(2, (windows, width))
+        from_nodes = at.new_empty(*at.shape[:3], NODES, width)
+        size = max(POINTS_AT_ONCE[at.device.type] // at[:, :, 0].numel(), 1)
+        for some, part in zip(positions.split(size, 2), from_nodes.split(size, 2), strict=True):
+            part.copy_(self.basis.values(some).mT)
         return Slots(
             self.forcing.at(at),
-            self.basis.values(positions).mT.contiguous(),
+            from_nodes,
             readings.mT.reshape(members, -1),
             (window * readings.shape[4] + observation) * width + slot,
         )

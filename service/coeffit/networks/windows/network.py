@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from coeffit.networks.network import Audit, Grid, Network, Rows, Schedule, Stage
-from coeffit.networks.windows.basis import CHECKED_TO_ERRORS, FRESH_WEIGHTS, NODES
+from coeffit.networks.windows.basis import CHECKED_TO_ERRORS, FRESH_WEIGHTS, NODES, POINTS_AT_ONCE
 from coeffit.networks.windows.check import contradictions
 from coeffit.networks.windows.curves import interpolate, on_pieces, times_to_draw
 from coeffit.networks.windows.dynamics import Dynamics, width_symbol
@@ -98,7 +98,9 @@ class Windows(Network):
 
     def select(self, members: Tensor) -> Self:
         problems = [self.problems[member] for member in members.tolist()]
-        mesh, scales, nodes = self.mesh.select(members), self.scales.select(members), self._nodes(self.weights)
+        # A mesh is never changed in place, and a dense log's is large.
+        mesh = self.mesh if len(problems) == len(self.problems) == 1 else self.mesh.select(members)
+        scales, nodes = self.scales.select(members), self._nodes(self.weights)
         return type(self)(problems, self.dynamics, mesh, scales, nodes[members], self.unknowns[members])
 
     def used_weights(self) -> Tensor:
@@ -213,7 +215,9 @@ class Windows(Network):
     def states_at(self, experiment: int, times: Sequence[np.ndarray]) -> np.ndarray:
         """(members, times, states), lower derivatives included."""
         mesh, at = self._along(experiment, [{self.dynamics.time.name: each} for each in times])
-        return interpolate(mesh, self._nodes(self.weights)[:, experiment], at, is_slope=False)[:, 0, 0].mT.cpu().numpy()
+        nodes, size = self._nodes(self.weights)[:, experiment], max(POINTS_AT_ONCE[at.device.type] // len(at), 1)
+        parts = [interpolate(mesh, nodes, some, is_slope=False)[:, 0, 0].mT for some in at.split(size, 2)]
+        return torch.cat(parts, 1).cpu().numpy()
 
     def initial_states(self) -> Tensor:
         """(members, experiments, states), as the model and the unknowns give them."""
