@@ -11,6 +11,7 @@ from measure import alone, peak_megabytes, ready
 from scipy.linalg import expm
 
 RINGING = {"states": ["u"], "equations": ["u'' + c*u' + k*u = 0"], "parameters": {"k": {"min": 0}, "c": {"min": 0}}}
+EACH_DAMPED = RINGING | {"parameters": {"k": {"min": 0}, "c": {"min": 0, "per_experiment": True}}}
 
 
 def ringing(readings, periods, seed=0):
@@ -44,7 +45,7 @@ def network(states):
 JOBS = {
     "readings": (lambda size: (RINGING, ringing(size, 50)), (10_000, 100_000, 1_000_000)),
     "periods": (lambda size: (RINGING, ringing(10 * size, size)), (50, 500)),
-    "experiments": (lambda size: (RINGING, [ringing(40, 4, seed) for seed in range(size)]), (10, 100)),
+    "experiments": (lambda size: (EACH_DAMPED, [ringing(40, 4, seed) for seed in range(size)]), (10, 100, 1000)),
     "files": (lambda size: (RINGING, [ringing(40, 4, seed) for seed in range(size)]), (50, 500)),
     "states": (network, (20,)),
 }

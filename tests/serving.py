@@ -55,7 +55,8 @@ def until(condition, seconds=120):
 
 def has_exited(process):
     with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
+        # Its parent is told only once its other threads have gone too.
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
     return True
 
 

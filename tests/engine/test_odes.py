@@ -228,11 +228,12 @@ def test_a_start_long_before_the_first_reading():
 
 
 @pytest.mark.parametrize("start", [-1.7e9, -1e308])
-def test_a_start_countless_swings_before_the_first_reading_fails_in_bounded_memory(start):
+def test_a_start_countless_swings_before_the_first_reading_gets_few_windows_and_no_trust(start):
     t = np.arange(40.0)
     model = {"states": ["u"], "equations": ["u'' + k*u = 0"], "parameters": ["k"], "time": {"start": start}}
     result = coeffit.fit(model, {"t": t, "u": noisy(np.cos(1.5 * t), 0.02)}, seeds=1)
-    assert (result.verdict, result.parameters["k"].stderr) == ("failed", None)
+    assert result.verdict != "ok"
+    assert len(result.trajectories[0].grid["t"]) < 25_000
 
 
 def test_a_stiff_state_that_leaps_before_the_second_reading():

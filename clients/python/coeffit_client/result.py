@@ -132,6 +132,14 @@ class NoiseLevel(Record):
     lag1_correlation: float | None = None
 
 
+class OwnCovariance(Record):
+    """One experiment's own unknowns. Each row runs over the shared unknowns, and then over these."""
+
+    names: tuple[str, ...]
+    estimates: Array
+    matrix: tuple[Array, ...]
+
+
 class Covariance(Record):
     """Parameters, estimated initial values as `u(0)` and field weights as `D#3`: all that a prediction needs."""
 
@@ -140,6 +148,8 @@ class Covariance(Record):
     matrix: tuple[Array, ...] = ()
     quantile: float = 0.0
     """Half the width of a 95% band, in standard errors."""
+    by_experiment: tuple[OwnCovariance, ...] = ()
+    """Only with hundreds of unknowns from many experiments. The fields above then hold the shared ones alone."""
 
 
 class Optimum(Record):

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from coeffit.inference.curvature import Curvature
+from coeffit.inference.folding import MANY_EXPERIMENTS
 from coeffit.inference.profiles import Target, profile
 from coeffit.inference.side import Side
 from coeffit.networks.windows.network import Windows
@@ -25,8 +26,8 @@ from coeffit.solve.likelihood import Likelihood
 from coeffit.solve.population import Population
 from coeffit.solve.priors import Priors
 
-# From this many experiments, for a parameter whose error bar the shared unknowns widen by less than this factor.
-MANY_EXPERIMENTS, WEAK_COUPLING = 16, 1.1
+# This is for a parameter whose error bar the shared unknowns widen by less than this factor.
+WEAK_COUPLING = 1.1
 
 ByUnknown = TypeVar("ByUnknown", Chart, Priors)
 

@@ -15,7 +15,6 @@ from coeffit.problem.batched import stacked
 from coeffit.problem.field import Field
 from coeffit.problem.problem import Problem
 from coeffit.problem.program import evaluate
-from coeffit.problem.unknowns import Unknowns
 from coeffit_client.model.tree import Symbol
 from coeffit_client.result import Band, FieldEstimate, Trajectory
 
@@ -41,24 +40,13 @@ class Directions:
     @classmethod
     def of(cls, found: Sequence[Uncertainty], response: Response) -> "Directions":
         unknowns, spread = found[0].problem.unknowns, response.spread
-        settled = stacked([_fewer(each.quantile * each.root, unknowns).T for each in found], 0, spread.device)
-        flat = stacked([_fewer(each.curvature.flat, unknowns).T for each in found], 0, spread.device)
+        settled = stacked([each.quantile * each.root.T for each in found], 0, spread.device)
+        flat = stacked([each.curvature.flat.T for each in found], 0, spread.device)
         steps = torch.cat([settled, flat], 1)
         own = spread * spread.new_tensor([each.quantile * each.widening.typical for each in found])[:, None, None]
         following = response.elimination.expand(steps.flatten(0, 1)).unflatten(0, steps.shape[:2])
         still = steps.new_zeros(*own.shape[:2], len(unknowns))
         return cls(torch.cat([own, following], 1), torch.cat([still, steps], 1), flat.shape[1])
-
-
-def _fewer(root: np.ndarray, unknowns: Unknowns) -> np.ndarray:
-    """Columns that give each experiment the same covariance. None sees another's own unknowns, so they overlap."""
-    own = unknowns.by_experiment
-    if len(own) < 2 or root.shape[1] <= len(unknowns.shared) + own.shape[1]:
-        return root
-    seen = np.linalg.qr(root[unknowns.shared].T)[0]
-    common, apart = root @ seen, np.zeros((len(root), own.shape[1]))
-    apart[own] = np.linalg.qr((root[own] - common[own] @ seen.T).mT).R.mT
-    return np.hstack([common, apart])
 
 
 class Drawer:

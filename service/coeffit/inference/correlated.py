@@ -8,6 +8,7 @@ share their innovations.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -17,6 +18,7 @@ from scipy.linalg.lapack import dpbtrf, dtbtrs
 from scipy.special import chdtrc
 
 from coeffit.inference.curvature import Curvature
+from coeffit.inference.folding import unfolded
 from coeffit.inference.residuals import Residuals
 
 # A column needs this many more readings than fitted directions for its memory to be estimated.
@@ -36,8 +38,8 @@ STRETCHES, DRIFT_RATIO = 10, 2.2
 
 @dataclass(frozen=True)
 class Widening:
-    factor: np.ndarray
-    """(rank, rank): `Curvature.determined` times this is the root of the covariance to quote."""
+    root: np.ndarray
+    """Like `Curvature.determined`, for the covariance to quote."""
     typical: float
     """The root mean square widening."""
     freedom: float
@@ -49,29 +51,62 @@ def widen(residuals: Residuals, curvature: Curvature) -> Widening:
     is_serial = residuals.is_serial(influence)
     if not rank:
         # There is nothing to widen, and SciPy's banded solver corrupts memory when it is given no columns.
-        return Widening(np.eye(0), 1.0, curvature.freedom, is_serial)
-    order, columns = residuals.order, residuals.problem.readings.observation
+        return Widening(curvature.determined, 1.0, curvature.freedom, is_serial)
+    order, readings, folded = residuals.order, residuals.problem.readings, curvature.folded
+    common, spans = rank - folded, readings.spans if folded else (slice(0, len(readings)),)
     scores = residuals.scores / np.sqrt(curvature.correction)
     innovations, pulls = scores.copy(), influence.copy()
-    for column in range(len(residuals.problem.observations)):
-        is_mine = columns[order] == column
+    for column, observation in enumerate(residuals.problem.observations):
+        is_mine = readings.observation[order] == column
         mine = order[is_mine]
-        if is_serial and (
-            memory := _Memory.fit(residuals.clock[mine], residuals.record[is_mine], scores[mine], influence[mine])
-        ):
+        if is_serial and (memory := _memory_of(residuals, curvature, is_mine, scores)):
             innovations[mine], pulls[mine] = memory.whiten(scores[mine, None])[:, 0], memory.pull(influence[mine])
-        elif residuals.problem.observations[column].noise.level is None:
+        elif observation.noise.level is None:
             pulls[mine] *= excess_scatter(scores[mine], curvature.leverage[mine])
-    sandwich = _with_shared_noise(residuals, innovations, pulls)
+    sandwiches = _with_shared_noise(residuals, innovations, pulls, spans)
+    # Priors are not widened.
+    unwidened, sandwich = _products(influence, influence, spans), sandwiches[:, :common, :common].sum(0)
     if is_serial:
-        sandwich = _with_drift(sandwich, (influence * scores[:, None])[order])
-    # Priors are not widened, and no direction is narrowed.
-    values, vectors = np.linalg.eigh(np.eye(rank) + sandwich - influence.T @ influence)
-    values = values.clip(min=1)
-    inflation = float(values.mean())
+        sandwich = _with_drift(sandwich, (influence[:, :common] * scores[:, None])[order])
+    values, vectors = _at_least_one(sandwich - unwidened[:, :common, :common].sum(0))
+    root, inflation = curvature.determined[:, :common] @ (vectors * np.sqrt(values)), values.sum()
+    if folded:
+        own, excess = residuals.problem.unknowns.by_experiment, (sandwiches - unwidened)[:, common:]
+        through_common = excess[..., :common] @ (vectors / np.sqrt(values))
+        values, vectors = _at_least_one(excess[..., common:] - through_common @ through_common.mT)
+        factors = np.concatenate([through_common, vectors * np.sqrt(values[:, None])], 2)
+        root = np.pad(root, ((0, 0), (0, folded)))
+        root[own] += curvature.determined[own, common:] @ factors
+        # The two parts can cancel a little, and no error bar may be narrowed.
+        root *= np.fmax(np.linalg.norm(curvature.determined, axis=1) / np.linalg.norm(root, axis=1), 1)[:, None]
+        inflation += values.sum()
+    inflation = float(inflation) / (common + folded * len(spans))
     # The widening is itself an estimate: for AR(1) noise its variance is that of n/(2·inflation) degrees of freedom.
     freedom = min(curvature.freedom, max(len(order) / (2 * inflation), 4)) if is_serial else curvature.freedom
-    return Widening(vectors * np.sqrt(values), math.sqrt(inflation), freedom, is_serial)
+    return Widening(root, math.sqrt(inflation), freedom, is_serial)
+
+
+def _at_least_one(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The variances and axes of the identity plus this, with no direction narrowed."""
+    values, vectors = np.linalg.eigh(excess)
+    return 1 + values.clip(min=0), vectors
+
+
+def _products(one: np.ndarray, other: np.ndarray, spans: Sequence[slice]) -> np.ndarray:
+    return np.array([one[span].T @ other[span] for span in spans])
+
+
+def _memory_of(residuals: Residuals, curvature: Curvature, is_mine: np.ndarray, scores: np.ndarray) -> "_Memory | None":
+    """For one column, whose readings are those of `Residuals.order` that are marked."""
+    mine, readings, folded = residuals.order[is_mine], residuals.problem.readings, curvature.folded
+    clock, is_same = residuals.clock[mine], np.diff(residuals.record[is_mine]) == 0
+    gaps = np.concatenate([[np.inf], np.where(is_same, np.diff(clock), np.inf)])
+    directions = curvature.influence.shape[1] + folded * (len(readings.spans) - 1)
+    is_used = (np.cumsum(np.isinf(gaps)) - 1) % math.ceil(directions / MOST_DIRECTIONS) == 0
+    used = mine[is_used]
+    influence = unfolded(curvature.influence[used], folded, readings.experiment[used])
+    found = _Memory.fit(gaps[is_used], float(np.ptp(clock)), scores[used], influence)
+    return found and _Memory.of(gaps, *found)
 
 
 def excess_scatter(scores: np.ndarray, leverage: np.ndarray) -> float:
@@ -96,19 +131,18 @@ class _Memory:
         return cls(np.array([np.ones_like(kept), -np.roll(kept, -1)]), scale * root)
 
     @classmethod
-    def fit(cls, clock: np.ndarray, record: np.ndarray, scores: np.ndarray, influence: np.ndarray) -> "_Memory | None":
-        all_gaps = np.concatenate([[np.inf], np.where(np.diff(record) == 0, np.diff(clock), np.inf)])
-        ranks = np.cumsum(np.isinf(all_gaps))
-        is_used = (ranks - 1) % math.ceil(influence.shape[1] / MOST_DIRECTIONS) == 0
-        gaps, scores = all_gaps[is_used], scores[is_used]
+    def fit(
+        cls, gaps: np.ndarray, longest: float, scores: np.ndarray, influence: np.ndarray
+    ) -> tuple[float, float, float] | None:
+        """The likeliest duration, white share and scale."""
         real = gaps[np.isfinite(gaps) & (gaps > 0)]
-        directions, shares, _ = np.linalg.svd(influence[is_used], full_matrices=False)
+        directions, shares, _ = np.linalg.svd(influence, full_matrices=False)
         # Directions that other columns determine have taken little from this one.
         both = np.column_stack([directions[:, shares > 0.5], scores])
         spare = len(scores) - both.shape[1] + 1
         if spare < LEAST_SPARE_READINGS or not (real.size and scores.any()):
             return None
-        low, high = np.log([np.median(real) / 5, 1e-3]), np.log([np.ptp(clock), 0.95])
+        low, high = np.log([np.median(real) / 5, 1e-3]), np.log([longest, 0.95])
 
         @cache
         def misfit(logs: tuple[float, ...]) -> tuple[float, float]:
@@ -124,7 +158,7 @@ class _Memory:
         for _ in range(4):
             steps = steps / 2
             best = min(product(*(best + np.outer([-1, 0, 1], steps)).clip(low, high).T), key=misfit)
-        return cls.of(all_gaps, math.exp(best[0]), math.exp(best[1]), misfit(best)[1])
+        return math.exp(best[0]), math.exp(best[1]), misfit(best)[1]
 
     def whiten(self, columns: np.ndarray) -> np.ndarray:
         """L⁻¹·columns"""
@@ -137,14 +171,17 @@ class _Memory:
         return np.asarray(self.root[0, :, None] * carried + self.root[1, :, None] * np.roll(carried, -1, axis=0))
 
 
-def _with_shared_noise(residuals: Residuals, innovations: np.ndarray, pulls: np.ndarray) -> np.ndarray:
-    alone, sensors = pulls.T @ pulls, int(residuals.sensor.max()) + 1
+def _with_shared_noise(
+    residuals: Residuals, innovations: np.ndarray, pulls: np.ndarray, spans: Sequence[slice]
+) -> np.ndarray:
+    """(spans, directions, directions)"""
+    alone, sensors = _products(pulls, pulls, spans), int(residuals.sensor.max()) + 1
     if not 1 < sensors <= MOST_SENSORS:
-        return np.asarray(alone)
+        return alone
     moment = residuals.moment
     shape = (moment.max() + 1, sensors)
     if shape[0] * sensors > 10 * len(moment):
-        return np.asarray(alone)
+        return alone
     cell = moment * sensors + residuals.sensor
 
     def table(values: np.ndarray) -> np.ndarray:
@@ -156,9 +193,13 @@ def _with_shared_noise(residuals: Residuals, innovations: np.ndarray, pulls: np.
     is_pair = (together >= 4) & (squares * squares.T > 0) & ~np.eye(sensors, dtype=bool)
     correlation = np.where(is_pair, noise.T @ noise / np.sqrt(np.where(is_pair, squares * squares.T, 1)), 0)
     if not is_pair.any() or chdtrc(is_pair.sum() / 2, np.sum(together * correlation**2) / 2) > SHARED_LEVEL:
-        return np.asarray(alone)
+        return alone
     merged = np.stack([table(pull) for pull in pulls.T], -1)
-    return np.asarray(alone + np.tensordot(merged, correlation @ merged, ((0, 1), (0, 1))))
+    # Moments are numbered one experiment after another.
+    firsts = np.append(0, np.maximum.accumulate(moment) + 1) * sensors
+    cells = [slice(firsts[span.start], firsts[span.stop]) for span in spans]
+    one, other = (each.reshape(-1, pulls.shape[1]) for each in (merged, correlation @ merged))
+    return np.asarray(alone + _products(one, other, cells))
 
 
 def _with_drift(sandwich: np.ndarray, contributions: np.ndarray) -> np.ndarray:

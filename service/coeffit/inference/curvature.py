@@ -1,7 +1,7 @@
 """The loss near its minimum: which directions the data determine, and how well if the readings are independent."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,9 +10,9 @@ import torch
 from scipy.special import stdtrit
 from torch import Tensor
 
+from coeffit.inference.folding import MANY_EXPERIMENTS, folded_axes, whole_axes
 from coeffit.networks.network import Elimination, Linearisation
 from coeffit.problem.problem import Problem
-from coeffit.problem.unknowns import Unknowns
 from coeffit.solve.population import Population
 
 # A direction is flat if the standard error along it, in the chart's coordinates, is over 1/FLAT: a factor of e¹⁰⁰.
@@ -36,8 +36,10 @@ class Curvature:
     """(unknowns, rank): each one standard error long, so that its product with its transpose is the covariance."""
     flat: np.ndarray
     """(unknowns, flat directions): each one unit of the chart long."""
-    flat_reach: np.ndarray
-    """The standard error along each flat direction, as far as the solver can tell it."""
+    flat_errors: np.ndarray
+    """The same, each one standard error long, as far as the solver can tell it."""
+    folded: int
+    """How many columns, at the end of each of those and of `influence`, are folded as in `folding`."""
     slope: np.ndarray
     """(unknowns,): the size of one unit of the chart."""
     influence: np.ndarray
@@ -49,15 +51,16 @@ class Curvature:
     freedom: float
     """Degrees of freedom of the noise levels: infinite if all are given."""
 
-    def lies_flat(self, gradients: np.ndarray) -> np.ndarray:
-        """For quantities with these gradients, (quantities, unknowns)."""
+    def lies_flat(self, gradient: np.ndarray | None = None) -> np.ndarray:
+        """For a quantity with this gradient, or else for each unknown."""
         if not self.flat.size:
-            return np.zeros(gradients.shape[:-1], dtype=bool)
-        along = np.linalg.norm(gradients @ self.flat * self.flat_reach, axis=-1)
-        size = np.linalg.norm(gradients * self.slope, axis=-1)
-        return np.asarray(
-            (along > FLAT_EXCESS * np.linalg.norm(gradients @ self.determined, axis=-1)) & (along > 0.1 * size)
+            return np.zeros(self.slope.shape if gradient is None else (), dtype=bool)
+        along, others = (
+            np.linalg.norm(each if gradient is None else gradient @ each, axis=-1)
+            for each in (self.flat_errors, self.determined)
         )
+        size = self.slope if gradient is None else np.linalg.norm(gradient * self.slope)
+        return np.asarray((along > FLAT_EXCESS * others) & (along > 0.1 * size))
 
 
 class Response(NamedTuple):
@@ -103,60 +106,52 @@ def _with_levels(found: Curvature, levels: np.ndarray, used: float, ratio: float
     return replace(found, correction=np.where(levels > 0, ratio, 1.0), freedom=freedom)
 
 
-def _probes(unknowns: Unknowns) -> np.ndarray:
-    """Steps of one unit: in each shared unknown, and then in each kind of the experiments' own, all at once."""
-    groups = [*unknowns.shared, *unknowns.by_experiment.T]
-    probes = np.zeros((len(groups), len(unknowns)))
-    for probe, columns in zip(probes, groups, strict=True):
-        probe[columns] = 1
-    return probes
-
-
 def _decompose(
     answers: Population, problems: Sequence[Problem], linear: Linearisation, information: Tensor
 ) -> tuple[list[Curvature], Response]:
     network, likelihood, (members, readings) = answers.network, answers.likelihood, information.shape
     damping = torch.full_like(answers.damping, LEAST_DAMPING)
     elimination = linear.eliminate(information, answers.physics_factor, damping)
-    slopes = (answers.chart.slope(network.unknowns) * ~answers.is_fixed).cpu().numpy()
-    priors, is_free = torch.diag_embed(answers.priors.rows(network.unknowns)[1]), slopes[0] > 0
-    matrix = torch.cat([elimination.root, priors], 1).cpu().numpy() * slopes[:, None]
-    _, values, turned = np.linalg.svd(np.nan_to_num(matrix[..., is_free]), full_matrices=False)
-    directions = np.zeros((*values.shape, len(is_free)))
-    directions[..., is_free] = turned * slopes[:, None, is_free]
+    slopes = answers.chart.slope(network.unknowns).cpu().numpy()
+    priors = answers.priors.rows(network.unknowns)[1].cpu().numpy() * slopes
     limits = (SOLVER_ERROR * likelihood.signal_to_noise * likelihood.count.sqrt()).clamp(min=FLAT).cpu().numpy()
-    determined = directions / np.where(values < limits[:, None], np.inf, values)[..., None]
+    if len(problems[0].dataset.experiments) >= MANY_EXPERIMENTS and (blocks := elimination.blocks):
+        axes = folded_axes(blocks, slopes, priors, limits)
+    else:
+        axes = whole_axes(elimination.root.cpu().numpy() * slopes[:, None], priors)
+    directions, is_flat = axes.directions * slopes[:, None], axes.values < limits[:, None, None]
+    errors = directions / np.maximum(axes.values, 1e-2 * limits[:, None, None])
+    determined, flat, flat_errors = errors * ~is_flat, directions * is_flat, errors * is_flat
 
-    def standardised(weight_steps: Tensor, unknown_steps: Tensor) -> Tensor:
-        return linear.apply(weight_steps, unknown_steps).data.view(members, -1, readings) * information[:, None]
+    def standardised(weight_steps: Tensor, unknown_steps: Tensor) -> Iterator[Tensor]:
+        """From (members, steps, ...) to (members, steps, readings), a few steps at a time."""
+        size = max(BLOCK // information.numel(), 1)
+        for weights, unknowns in zip(weight_steps.split(size, 1), unknown_steps.split(size, 1), strict=True):
+            change = linear.apply(weights.flatten(0, 1), unknowns.flatten(0, 1)).data
+            yield change.view(members, -1, readings).mul_(information[:, None])
 
-    # No experiment sees another's own unknowns, so one step can probe the same unknown of every experiment.
-    unknowns = problems[0].unknowns
-    probes, own, shared = problems[0].tensor(_probes(unknowns)), unknowns.by_experiment, unknowns.shared
-    steps, by_probe = probes.repeat(members, 1), np.zeros((members, 0, readings))
-    if len(steps):
-        by_probe = standardised(elimination.expand(steps), steps).cpu().numpy()
-    influence = determined[..., shared] @ by_probe[:, : len(shared)]
-    for member, problem in enumerate(problems if own.size else ()):
-        for columns, span in zip(own, problem.readings.spans, strict=True):
-            influence[member, :, span] += determined[member][:, columns] @ by_probe[member, len(shared) :, span]
+    steps, influence = problems[0].tensor(determined), np.zeros((members, readings, 0))
+    if steps.shape[1]:
+        following = elimination.expand(steps.flatten(0, 1)).unflatten(0, steps.shape[:2])
+        influence = torch.cat([part.mT for part in standardised(following, steps)], 2).cpu().numpy()
     spread, absorbed = elimination.spread().unflatten(0, (members, -1)), torch.zeros_like(information)
-    for part in spread.split(max(BLOCK // information.numel(), 1), 1):
-        rows = part.flatten(0, 1)
-        absorbed += standardised(rows, steps.new_zeros(len(rows), len(is_free))).square_().sum(1)
-    leverages = (np.square(influence).sum(1) + absorbed.cpu().numpy()).clip(max=1)
+    for part in standardised(spread, steps.new_zeros(*spread.shape[:2], steps.shape[2])):
+        absorbed += part.square_().sum(1)
+    leverages = (np.vecdot(influence, influence) + absorbed.cpu().numpy()).clip(max=1)
     has_freedom = absorbed.sum(1) > NO_FREEDOM
 
-    found = []
-    for member, (problem, limit) in enumerate(zip(problems, limits, strict=True)):
-        count, rank = len(problem.readings), np.count_nonzero(values[member] >= limit)
+    found, common = [], directions.shape[1] - axes.folded
+    for member, problem in enumerate(problems):
+        count, rank = len(problem.readings), np.count_nonzero(~is_flat[member, :common, 0])
+        kept = slice(None) if rank == common else np.r_[:rank, common : common + axes.folded]
         found.append(
             Curvature(
-                determined=determined[member, :rank].T,
-                flat=directions[member, rank:].T,
-                flat_reach=1 / np.maximum(values[member, rank:], 1e-2 * limit),
+                determined=determined[member, kept].T,
+                flat=flat[member, rank:].T,
+                flat_errors=flat_errors[member, rank:].T,
+                folded=axes.folded,
                 slope=slopes[member],
-                influence=influence[member, :rank, :count].T,
+                influence=influence[member, :count][:, kept],
                 leverage=leverages[member, :count],
                 correction=np.ones(count),
                 freedom=math.inf,

@@ -82,7 +82,7 @@ def _at_bound(uncertainty: Uncertainty) -> Iterator[FitWarning]:
     found = [
         f"{unknowns.names[index]} is on its {side} of {bounds[index]:g}"
         for side, bounds in (("min", unknowns.lower), ("max", unknowns.upper))
-        for index in np.flatnonzero((np.abs(values - bounds) <= near) & (unknowns.lower < unknowns.upper))
+        for index in np.flatnonzero(np.abs(values - bounds) <= near)
     ]
     if found:
         yield FitWarning(

@@ -12,10 +12,8 @@ from coeffit.problem.problem import Problem
 from coeffit.problem.program import evaluate
 from coeffit_client.model.calculus import partial
 from coeffit_client.model.tree import Symbol, symbols
-from coeffit_client.result import Covariance, Estimate, Optimum, Profile
+from coeffit_client.result import Estimate, Optimum, Profile
 
-# A prediction's band must show what a flat direction leaves open, so it is saved with this error, in the chart's units.
-FLAT_ERROR = 3.0
 # Seeds are at distinct optima if an identifiable parameter differs by this many standard errors.
 DISTINCT = 1.0
 
@@ -93,21 +91,6 @@ def _carried(found: Uncertainty, value: float, gradient: np.ndarray) -> dict[str
         "interval": (None, None) if is_open else (figure(value - reach), figure(value + reach)),
         "identifiable": not is_open,
     }
-
-
-def correlation(found: Uncertainty) -> dict[str, dict[str, float | None]]:
-    names = found.problem.unknowns.names[: found.problem.unknowns.parameter_count]
-    with np.errstate(all="ignore"):
-        unit = (found.root / np.where(found.is_flat, np.nan, found.stderr)[:, None])[: len(names)]
-    matrix = (unit @ unit.T).clip(-1, 1)
-    return {name: dict(zip(names, map(figure, row), strict=True)) for name, row in zip(names, matrix, strict=True)}
-
-
-def covariance(found: Uncertainty) -> Covariance:
-    root = np.hstack([found.root, FLAT_ERROR * found.curvature.flat])
-    return Covariance(
-        names=found.problem.unknowns.names, estimates=found.values, matrix=tuple(root @ root.T), quantile=found.quantile
-    )
 
 
 def profiles(found: Uncertainty) -> dict[str, Profile]:

@@ -66,7 +66,8 @@ class Residuals:
     @cached_property
     def moment(self) -> np.ndarray:
         """A number for each time in each experiment."""
-        return np.unique(self.problem.readings.experiment + 1j * self.clock, return_inverse=True)[1]
+        # Asking for the index too makes the sort a stable one, which is quick on what is nearly sorted.
+        return np.unique(self.problem.readings.experiment + 1j * self.clock, return_index=True, return_inverse=True)[2]
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -125,12 +126,15 @@ class Residuals:
         """
         if not (self._lagged and self.normalised.any()):
             return False
-        own, count, statistics = self.problem.unknowns.by_experiment.size, len(self.scores), []
+        own, count = self.problem.unknowns.by_experiment.size, len(self.scores)
+        statistics: list[float] = []
         # The noise is larger than the residuals, which were scaled to 1.
         variance = count / max(count - (own if influence is None else np.vdot(influence, influence)), 1)
         for earlier, later, total, chance in self._lagged:
             if influence is None:
-                statistics.append((total + min(max(-total, 0), variance * own)) / chance)
+                # Readings further apart can lie on opposite swings of an oscillation, which fitting then correlates.
+                excused = min(max(total, -variance * own), variance * own if statistics else 0)
+                statistics.append((total - excused) / chance)
             else:
                 statistics.append((total + variance * np.vdot(influence[earlier], influence[later])) / chance)
         pattern = chdtrc(len(statistics), sum(each**2 for each in statistics))

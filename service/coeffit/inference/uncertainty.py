@@ -9,6 +9,7 @@ import numpy as np
 from coeffit.inference.apart import profile_apart
 from coeffit.inference.correlated import Widening, widen
 from coeffit.inference.curvature import Curvature, Response, measure_curvature, quantile
+from coeffit.inference.folding import unfolded
 from coeffit.inference.outcome import Panel
 from coeffit.inference.profiles import Target, loosened, profile
 from coeffit.inference.side import Side
@@ -35,7 +36,7 @@ class Uncertainty:
     curvature: Curvature
     widening: Widening
     root: np.ndarray
-    """(unknowns, directions): its product with its transpose is the covariance to quote, flat directions apart."""
+    """As `Widening.root`, with what a network that cannot be exact adds."""
     sides: dict[int, tuple[Side, Side]]
     knee: np.ndarray
 
@@ -53,7 +54,7 @@ class Uncertainty:
 
     @cached_property
     def is_flat(self) -> np.ndarray:
-        return self.curvature.lies_flat(np.eye(len(self.values)))
+        return self.curvature.lies_flat()
 
     @cached_property
     def intervals(self) -> np.ndarray:
@@ -76,7 +77,7 @@ class Uncertainty:
         unknowns, slope = self.problem.unknowns, self.curvature.slope
         with np.errstate(invalid="ignore"):
             width, room = np.diff(self.intervals)[:, 0], unknowns.upper - unknowns.lower
-            is_loose = (np.isinf(width) | (width > ACROSS * room)) & (slope > 0)
+            is_loose = np.isinf(width) | (width > ACROSS * room)
         is_unprofiled = np.array([index not in self.sides for index in range(len(slope))], dtype=bool)
         is_loose |= is_unprofiled & (self.quantile * self.stderr > BOUNDLESS * slope)
         origin = np.arcsinh(self.values / self.knee)
@@ -88,14 +89,20 @@ class Uncertainty:
 
     def _error_given(self, index: int) -> np.ndarray:
         """In the chart's coordinates, were one unknown known."""
-        along = self.root[index] / np.linalg.norm(self.root[index])
-        rest = np.linalg.norm(self.root - np.outer(self.root @ along, along), axis=1)
-        return np.asarray(rest / np.where(self.curvature.slope > 0, self.curvature.slope, 1))
+        owners = self.problem.unknowns.owners
+        root = unfolded(self.root, self.curvature.folded, owners == owners[index])
+        along = root[index] / np.linalg.norm(root[index])
+        rest = np.linalg.norm(root - np.outer(root @ along, along), axis=1)
+        return np.asarray(rest / self.curvature.slope)
+
+    def among(self, directions: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Some unknowns' rows, in columns whose products give their covariance."""
+        return unfolded(directions[chosen], self.curvature.folded, self.problem.unknowns.owners[chosen])
 
     def loose_directions(self, among: np.ndarray) -> np.ndarray:
         """(those unknowns, directions): how they can move together without the data objecting."""
         slope = self.curvature.slope[among, None]
-        reach = np.hstack([self.curvature.flat * self.curvature.flat_reach, self.root])[among] / slope
+        reach = np.hstack([self.among(self.curvature.flat_errors, among), self.among(self.root, among)]) / slope
         directions, sizes, _ = np.linalg.svd(reach, full_matrices=False)
         return np.asarray(slope * directions[:, : max(1, np.sum(sizes > min(1.0, 0.3 * sizes[0])))])
 
@@ -106,7 +113,7 @@ def assess(panel: Panel, is_traced: bool, watch: Watch) -> tuple[list[Uncertaint
     arrays = (each.cpu().numpy() for each in (answers.network.unknowns, answers.chart.knee, panel.answers.record.drift))
     for residuals, curvature, values, knee, drift in zip(panel.residuals(), curvatures, *arrays, strict=True):
         widening = widen(residuals, curvature)
-        root = np.concatenate([curvature.determined @ widening.factor, drift[:, None]], 1)
+        root = np.concatenate([drift[:, None], widening.root], 1)
         found.append(Uncertainty(residuals.problem, values, curvature, widening, root, {}, knee))
     targets = [_targets(each, is_traced, answers.network.schedule.is_exact) for each in found]
     if not any(targets):

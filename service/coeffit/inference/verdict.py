@@ -9,6 +9,7 @@ import numpy as np
 
 from coeffit.inference import estimates
 from coeffit.inference.bands import Directions, Drawer, field_estimate
+from coeffit.inference.covariance import correlation, covariance
 from coeffit.inference.diagnostics import diagnose
 from coeffit.inference.estimates import figure
 from coeffit.inference.outcome import Outcome, panels
@@ -95,8 +96,8 @@ def _findings(outcome: Outcome, found: Uncertainty, options: FitOptions) -> dict
     rivals = [optimum for seed, optimum in optima if seed in outcome.contenders]
     return {
         "warnings": (*diagnose(outcome.residuals, found, rivals), *_doubts(outcome)),
-        "correlation": estimates.correlation(found),
-        "covariance": estimates.covariance(found),
+        "correlation": correlation(found),
+        "covariance": covariance(found),
         "optima": tuple(optimum for _, optimum in optima),
         "profiles": estimates.profiles(found) if options.profiles else {},
         "log_likelihood": figure(log_likelihood),

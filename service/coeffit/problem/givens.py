@@ -8,7 +8,7 @@ from coeffit.problem.unknowns import Unknowns, list_unknowns
 from coeffit_client.dataset.dataset import Dataset
 from coeffit_client.errors import InputError, Violation
 from coeffit_client.requests import SimulateRequest
-from coeffit_client.result import Covariance
+from coeffit_client.result import Covariance, OwnCovariance
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,19 @@ def gather_givens(request: SimulateRequest, dataset: Dataset) -> Givens:
         domains[name] = {argument: (axis.min(), axis.max()) for argument, axis in fit.fields[name].grid.items()}
     unknowns = list_unknowns(dataset, domains)
 
+    estimates = {name: value for each in _blocks(saved) for name, value in zip(each.names, each.estimates, strict=True)}
+    kinds: dict[str, list[str]] = {}
+    for name in estimates:
+        kinds.setdefault(name.partition("[")[0], []).append(name)
     values, sources, faults = np.zeros(len(unknowns)), {}, []
     for index, name in enumerate(unknowns.names):
         bare = name.partition("[")[0]
-        fitted = [other for other in saved.names if other.partition("[")[0] == bare]
+        fitted = kinds.get(bare, [])
         if name in request.values or bare in request.values:
             values[index] = request.values[name if name in request.values else bare]
-        elif name in fitted or len(fitted) == 1:
-            sources[index] = saved.names.index(name if name in fitted else fitted[0])
-            values[index] = saved.estimates[sources[index]]
+        elif name in estimates or len(fitted) == 1:
+            sources[index] = name if name in estimates else fitted[0]
+            values[index] = estimates[sources[index]]
         else:
             faults.append(_missing(name, fitted))
     known = {*unknowns.names, *(name.partition("[")[0] for name in unknowns.names)}
@@ -53,24 +57,56 @@ def gather_givens(request: SimulateRequest, dataset: Dataset) -> Givens:
     if faults:
         raise InputError(*faults)
 
-    reaches = np.zeros((len(sources), len(unknowns)))
+    reaches = np.zeros((0, len(unknowns)))
     if sources:
-        matrix = np.array(saved.matrix)[np.ix_(*[list(sources.values())] * 2)]
-        # As correlations, since the unknowns' units may be decades apart.
-        sizes = np.sqrt(np.diag(matrix).clip(min=1e-300))
-        spectrum, vectors = np.linalg.eigh(matrix / sizes / sizes[:, None])
-        reaches[:, list(sources)] = saved.quantile * (vectors * np.sqrt(spectrum.clip(min=0))).T * sizes
+        rows = _root_rows(saved, {*sources.values()})
+        reaches = np.zeros((max(map(len, rows.values())), len(unknowns)))
+        for index, name in sources.items():
+            reaches[: len(rows[name]), index] = saved.quantile * rows[name]
     return Givens(unknowns, values, reaches)
 
 
+def _root_rows(saved: Covariance, wanted: set[str]) -> dict[str, np.ndarray]:
+    """Rows of a root of the covariance. No curve depends on two experiments, so their own directions share columns."""
+    kept = [index for index, name in enumerate(saved.names) if name in wanted]
+    shared = np.reshape(saved.matrix, (len(saved.names),) * 2)[np.ix_(kept, kept)]
+    # As correlations, since the unknowns' units may be decades apart.
+    sizes = np.sqrt(np.diag(shared).clip(min=1e-300))
+    common = _root(shared / sizes / sizes[:, None])
+    rows = {saved.names[index]: row for index, row in zip(kept, common * sizes[:, None], strict=True)}
+    inverse = np.linalg.pinv(common, 1e-7).T / sizes[:, None]
+    for each in saved.by_experiment:
+        with_shared, own = np.split(np.array(each.matrix), [len(saved.names)], 1)
+        sizes = np.sqrt(np.diag(own).clip(min=1e-300))[:, None]
+        through = with_shared[:, kept] @ inverse / sizes
+        apart = _root(own / sizes / sizes.T - through @ through.T)
+        rows.update(zip(each.names, np.hstack([through, apart]) * sizes, strict=True))
+    return rows
+
+
+def _root(correlations: np.ndarray) -> np.ndarray:
+    spectrum, vectors = np.linalg.eigh(correlations)
+    return np.asarray(vectors * np.sqrt(spectrum.clip(min=0)))
+
+
+def _blocks(saved: Covariance) -> tuple[Covariance | OwnCovariance, ...]:
+    return saved, *saved.by_experiment
+
+
 def _is_sound(saved: Covariance) -> bool:
-    if {len(saved.estimates), len(saved.matrix), *map(len, saved.matrix)} != {len(saved.names)}:
-        return False
-    matrix = np.reshape(saved.matrix, (len(saved.names),) * 2)
-    with np.errstate(all="ignore"):
-        sizes = np.sqrt(np.diag(matrix))
-        is_bounded = (np.abs(matrix) <= 1.001 * np.outer(sizes, sizes)).all()
-    return bool(is_bounded and np.isfinite([saved.estimates, sizes]).all() and 0 < saved.quantile < np.inf)
+    shared = np.zeros(0)
+    for each in _blocks(saved):
+        count, width = len(each.names), len(shared) + len(each.names)
+        if {np.shape(each.estimates), (len(each.matrix),)} != {(count,)} or {*map(np.shape, each.matrix)} - {(width,)}:
+            return False
+        matrix = np.reshape(each.matrix, (count, width))
+        with np.errstate(all="ignore"):
+            sizes = np.sqrt(np.diag(matrix, len(shared)))
+            is_bounded = (np.abs(matrix) <= 1.001 * np.outer(sizes, np.append(shared, sizes))).all()
+        if not (is_bounded and np.isfinite([each.estimates, sizes]).all() and (count or each is saved)):
+            return False
+        shared = sizes if each is saved else shared
+    return 0 < saved.quantile < np.inf
 
 
 def _missing(name: str, fitted: list[str]) -> Violation:

@@ -42,6 +42,13 @@ class Unknowns:
         return np.delete(np.arange(len(self)), self.by_experiment.ravel())
 
     @cached_property
+    def owners(self) -> np.ndarray:
+        """The experiment that each belongs to, or -1."""
+        owners = np.full(len(self), -1)
+        owners[self.by_experiment.T] = np.arange(len(self.by_experiment))
+        return owners
+
+    @cached_property
     def parameter_count(self) -> int:
         return max((int(columns.max()) + 1 for columns in self.parameters.values()), default=0)
 

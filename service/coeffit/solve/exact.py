@@ -16,6 +16,8 @@ from coeffit.solve.record import FINE_WEIGHT, NOISE_WEIGHT, Record, StageEnd
 
 # Under SETTLED the estimates are within a fraction of a standard error of their limit. Under NEAR, λ can stride.
 NEAR_PENALTY, SETTLED_PENALTY = 3.0, 0.1
+# It can also stride once the penalty is under this much for each reading.
+NEAR_SHARE = 2e-3
 STEP, STRIDE, LEAP = 10.0, 100.0, 1e6
 # An early stage that moved no unknown by more than this, in the chart's coordinates, is followed by a stride.
 CALM = 0.15
@@ -42,7 +44,8 @@ def steer_exact(population: Population, record: Record, end: StageEnd) -> tuple[
 
     moved = chart.coordinates(population.network.unknowns) - chart.coordinates(end.unknowns_before)
     is_calm = is_at_rest & (moved.abs() < CALM).all(1) & (weight < 0.5 * NOISE_WEIGHT)
-    is_near = record.is_fine & end.is_stationary & (end.penalty < NEAR_PENALTY)
+    near = (NEAR_SHARE * population.likelihood.count).clamp(min=NEAR_PENALTY)
+    is_near = record.is_fine & end.is_stationary & (end.penalty < near)
     rise = torch.full_like(weight, STRIDE).where(is_calm | is_near, STEP)
     rise = rise.where(~(record.is_fine & is_small), torch.where(record.is_settled & ~has_leapt, LEAP, 1.0))
     # A leap that lost the optimum has met something that the smaller weight hid. Go back, and stride.

@@ -63,7 +63,7 @@ class Population(Batched):
             damping=damping,
             ridge=torch.zeros_like(damping),
             anchor=chart.coordinates(network.unknowns),
-            is_fixed=chart.lower == chart.upper,
+            is_fixed=torch.zeros_like(chart.is_linear),
         )
 
     def __len__(self) -> int:

@@ -239,21 +239,32 @@ class Correlations(_message.Message):
     def __init__(self, name: _Optional[str] = ..., values: _Optional[_Iterable[_Union[_model_pb2.Number, _Mapping]]] = ...) -> None: ...
 
 class Covariance(_message.Message):
-    __slots__ = ("names", "estimates", "matrix", "quantile")
+    __slots__ = ("names", "estimates", "matrix", "quantile", "by_experiment")
     class Row(_message.Message):
         __slots__ = ("values",)
         VALUES_FIELD_NUMBER: _ClassVar[int]
         values: _containers.RepeatedScalarFieldContainer[float]
         def __init__(self, values: _Optional[_Iterable[float]] = ...) -> None: ...
+    class Own(_message.Message):
+        __slots__ = ("names", "estimates", "matrix")
+        NAMES_FIELD_NUMBER: _ClassVar[int]
+        ESTIMATES_FIELD_NUMBER: _ClassVar[int]
+        MATRIX_FIELD_NUMBER: _ClassVar[int]
+        names: _containers.RepeatedScalarFieldContainer[str]
+        estimates: _containers.RepeatedScalarFieldContainer[float]
+        matrix: _containers.RepeatedCompositeFieldContainer[Covariance.Row]
+        def __init__(self, names: _Optional[_Iterable[str]] = ..., estimates: _Optional[_Iterable[float]] = ..., matrix: _Optional[_Iterable[_Union[Covariance.Row, _Mapping]]] = ...) -> None: ...
     NAMES_FIELD_NUMBER: _ClassVar[int]
     ESTIMATES_FIELD_NUMBER: _ClassVar[int]
     MATRIX_FIELD_NUMBER: _ClassVar[int]
     QUANTILE_FIELD_NUMBER: _ClassVar[int]
+    BY_EXPERIMENT_FIELD_NUMBER: _ClassVar[int]
     names: _containers.RepeatedScalarFieldContainer[str]
     estimates: _containers.RepeatedScalarFieldContainer[float]
     matrix: _containers.RepeatedCompositeFieldContainer[Covariance.Row]
     quantile: float
-    def __init__(self, names: _Optional[_Iterable[str]] = ..., estimates: _Optional[_Iterable[float]] = ..., matrix: _Optional[_Iterable[_Union[Covariance.Row, _Mapping]]] = ..., quantile: _Optional[float] = ...) -> None: ...
+    by_experiment: _containers.RepeatedCompositeFieldContainer[Covariance.Own]
+    def __init__(self, names: _Optional[_Iterable[str]] = ..., estimates: _Optional[_Iterable[float]] = ..., matrix: _Optional[_Iterable[_Union[Covariance.Row, _Mapping]]] = ..., quantile: _Optional[float] = ..., by_experiment: _Optional[_Iterable[_Union[Covariance.Own, _Mapping]]] = ...) -> None: ...
 
 class Optimum(_message.Message):
     __slots__ = ("parameters", "log_likelihood", "seeds")

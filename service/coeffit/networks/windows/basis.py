@@ -94,8 +94,8 @@ class Basis(Batched):
 
     @cached_property
     def integral(self) -> Tensor:
-        """(members, nodes, nodes): from a slope's values to those of the curve that has it, and is 0 at the right end."""
-        from_left = torch.linalg.inv_ex(self.frame).inverse.contiguous()
+        """(members, nodes, nodes): from a slope's values to those of its integral back from the right end."""
+        from_left: Tensor = torch.linalg.inv_ex(self.frame).inverse.contiguous()
         from_left[:, 0] = 0
         return from_left - from_left[..., -1:]
 

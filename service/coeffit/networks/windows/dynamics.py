@@ -94,6 +94,10 @@ class Dynamics:
         flat = by_node.flatten(3)
         return flat.gather(3, self.layout.to_rows.expand(*flat.shape[:3], -1)) if self.layout.depth else flat
 
+    def own_in(self, experiment: int, unknowns: Tensor) -> Tensor:
+        """(rows, own unknowns) for one experiment, without its starts."""
+        return unknowns.index_select(1, self.columns[experiment, len(self.states) :])
+
     def gathered(self, unknowns: Tensor) -> Tensor:
         """From (rows, unknowns) to (rows, experiments, states + own unknowns)."""
         padded = torch.constant_pad_nd(unknowns, (0, 1))

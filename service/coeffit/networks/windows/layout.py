@@ -101,7 +101,7 @@ class Seen:
         for row, column in entries:
             spots.append(counts[row, int(column >= s)])
             counts[row, int(column >= s)] += 1
-        self.state_count, self.unknown_count = counts.max(0).tolist()
+        self.state_count, self.unknown_count = map(int, counts.max(0))
         self.width = NODES * self.state_count + self.unknown_count
         self.shape = (observations, self.state_count + self.unknown_count)
         table = np.tile(np.repeat([s - 1, s], counts.max(0)), (observations, 1))

@@ -52,7 +52,11 @@ def slopes_of(dynamics: Dynamics, observed: Tensor) -> Tensor:
     seen = dynamics.seen
     slopes = observed.new_zeros(*observed.shape[:3], seen.shape[0] * seen.shape[1], observed.shape[4])
     # An empty slot has no weight, which is not enough to hide a slope that has no value.
-    return slopes.index_copy_(3, seen.entries, observed).nan_to_num_(0.0, 0.0, 0.0).unflatten(3, seen.shape)
+    return (
+        slopes.index_copy_(3, seen.entries, observed)
+        .nan_to_num_(0.0, 0.0, 0.0)
+        .view(*observed.shape[:3], *seen.shape, observed.shape[4])
+    )
 
 
 @dataclass(frozen=True)

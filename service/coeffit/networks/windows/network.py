@@ -28,6 +28,9 @@ from coeffit.problem.problem import Problem
 STRICTNESS, ROUGH_CORNERS = 0.2, 4
 # A window whose error is this many tolerances is cut in four, and not in two.
 FAR_OFF = 300.0
+# Every experiment costs as much as the one with most windows. So while curves still follow the noise, the one in this
+# many that would have the most must wait.
+FEW = 10
 # A state with more stiffness than this relaxes before a window's first collocation point.
 STIFF = 5.0
 # A switch is a ramp over ±RAMP_REACH widths. A window that meets it may span no more than RAMP_STEP of them.
@@ -149,7 +152,12 @@ class Windows(Network):
         errors = self._errors() / (
             torch.where(last - first < ROUGH_CORNERS, STRICTNESS, 1) * stage.tolerance[:, None, None]
         )
-        is_coarse = is_rescaled | self._split(1 + (errors > 1) + 2 * (errors > FAR_OFF))
+        pieces = 1 + (errors > 1) + 2 * (errors > FAR_OFF)
+        if pieces.shape[1] > FEW:
+            wanted = (pieces * (self.mesh.lengths > 0)).sum(2)
+            usual = wanted.kthvalue(wanted.shape[1] - wanted.shape[1] // FEW).values.clamp(min=pieces.shape[2])
+            pieces[(wanted > usual[:, None]) & (stage.physics_weight < 1)[:, None]] = 1
+        is_coarse = is_rescaled | self._split(pieces)
         if self.dynamics.switches.expressions:
             self.scales, is_wide = self.scales.sharper(self._switch_tests(), stage)
             is_coarse |= is_wide
@@ -189,13 +197,13 @@ class Windows(Network):
     def curves(self, experiment: int, grids: Sequence[Grid], weights: Tensor, unknowns: Tensor) -> Tensor:
         mesh, times = self._along(experiment, grids)
         states = interpolate(mesh, self._nodes(weights)[:, experiment], times, is_slope=False)
-        own = self.dynamics.own(unknowns)[1][:, experiment].unflatten(0, states.shape[:2])
+        own = self.dynamics.own_in(experiment, unknowns).unflatten(0, states.shape[:2])
         observed = self.dynamics.observed(self._with_widths(mesh.forcing.at(times[:, None])), states, own)
         return torch.cat([states[..., self.dynamics.reported, :], observed], 3).flatten(0, 2).mT
 
     def equation_residuals(self, experiment: int, grids: Sequence[Grid]) -> Tensor:
         mesh, times = self._along(experiment, grids)
-        nodes, own = self._nodes(self.weights)[:, experiment], self._own[:, experiment, None]
+        nodes, own = self._nodes(self.weights)[:, experiment], self.dynamics.own_in(experiment, self.unknowns)[:, None]
         states, slopes = (interpolate(mesh, nodes, times, is_slope) for is_slope in (False, True))
         just_before = torch.maximum(times.nextafter(times - 1), mesh.edges[..., :1])
         rates = self.dynamics.rates(self._with_widths(mesh.forcing.at(just_before[:, None])), states, own)[:, 0, 0]
