@@ -156,5 +156,5 @@ def test_a_covariance_kept_by_experiment_predicts_as_the_whole_does(monkeypatch)
 def test_what_fitting_many_oscillations_leaves_in_their_residuals_calls_for_no_more_seeds():
     t = np.linspace(0, 16, 24)
     model = {"states": ["u"], "equations": ["u'' + 0.1*u' + k*u = 0"], "parameters": {"k": {"per_experiment": True}}}
-    tables = [{"t": t, "u": row} for row in noisy(np.tile(ringing(t, 1, 1, 0, 0.1), (250, 1)), 0.02)]
+    tables = [{"t": t, "u": row} for row in noisy(np.tile(ringing(t, 1, 1, 0, 0.1), (250, 1)), 0.06)]
     assert len(coeffit.fit(model, tables, seeds=1).parameters["k[data1]"].seed_estimates) == 1
