@@ -161,3 +161,14 @@ def test_checking_a_model_imports_nothing_heavy():
         " load_model('sir'); print({'torch', 'scipy', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.parametrize("count", [20, 40])
+def test_a_dense_mass_matrix_is_refused(count):
+    """The smaller one grows too large as it is solved, and the larger is not tried."""
+    names = [f"x{index}" for index in range(count)]
+    sums = [
+        " + ".join(f"k^{row * column % 7 + 1}*{name}'" for column, name in enumerate(names)) for row in range(count)
+    ]
+    with pytest.raises(InputError, match="too many share their highest derivatives"):
+        system(SPRING, states=names, equations=[f"{left} = {name}" for left, name in zip(sums, names, strict=True)])

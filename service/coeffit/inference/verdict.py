@@ -10,11 +10,10 @@ import numpy as np
 from coeffit.inference import estimates
 from coeffit.inference.bands import Directions, Drawer, field_estimate
 from coeffit.inference.covariance import correlation, covariance
-from coeffit.inference.diagnostics import diagnose
+from coeffit.inference.diagnostics import diagnose, doubts
 from coeffit.inference.estimates import figure
 from coeffit.inference.outcome import Outcome, panels
 from coeffit.inference.residuals import Residuals
-from coeffit.inference.search import AGREEING
 from coeffit.inference.seeds import Seed
 from coeffit.inference.uncertainty import Uncertainty, assess
 from coeffit.problem.problem import Problem
@@ -67,7 +66,7 @@ def _result(
     count = problem.unknowns.parameter_count
     parts: dict[str, Any] = {"warnings": (FitWarning(code="not_converged", message=outcome.fault or ""),)}
     if found:
-        parts = _findings(outcome, found, options)
+        parts = _findings(outcome, found, options, provenance.seeds)
         if options.physics_weight is not None:
             parts["warnings"] = (_relaxed(options.physics_weight, trajectories), *parts["warnings"])
     return Result(
@@ -88,14 +87,14 @@ def _result(
     )
 
 
-def _findings(outcome: Outcome, found: Uncertainty, options: FitOptions) -> dict[str, Any]:
+def _findings(outcome: Outcome, found: Uncertainty, options: FitOptions, seeds: int) -> dict[str, Any]:
     problem, log_likelihood = outcome.problem, outcome.residuals.log_likelihood
     fitted = float(found.curvature.leverage.sum()) + len({o.noise.level for o in problem.observations} - {None})
     worse = sorted((s for s in outcome.seeds if s.is_converged and s not in outcome.contenders), key=lambda s: -s.score)
     optima = estimates.distinct_optima(found, [*outcome.contenders, *worse], log_likelihood)
     rivals = [optimum for seed, optimum in optima if seed in outcome.contenders]
     return {
-        "warnings": (*diagnose(outcome.residuals, found, rivals), *_doubts(outcome)),
+        "warnings": (*diagnose(outcome.residuals, found, rivals), *doubts(outcome, seeds)),
         "correlation": correlation(found),
         "covariance": covariance(found),
         "optima": tuple(optimum for _, optimum in optima),
@@ -104,16 +103,6 @@ def _findings(outcome: Outcome, found: Uncertainty, options: FitOptions) -> dict
         "aic": figure(2 * fitted - 2 * log_likelihood),
         "bic": figure(math.log(len(problem.readings)) * fitted - 2 * log_likelihood),
     }
-
-
-def _doubts(outcome: Outcome) -> list[FitWarning]:
-    if len(outcome.contenders) == 1 and sum(seed.is_converged for seed in outcome.seeds) > AGREEING:
-        message = (
-            f"Only one of {len(outcome.seeds)} seeds found this answer, and the others found worse ones, so a better "
-            "one may have been missed. Give guesses or bounds, or raise the number of seeds."
-        )
-        return [FitWarning(code="multiple_optima", message=message)]
-    return []
 
 
 def _relaxed(weight: float, trajectories: Sequence[Trajectory]) -> FitWarning:

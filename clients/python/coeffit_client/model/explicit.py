@@ -7,11 +7,15 @@ from coeffit_client.model.tree import Call, Expression, Symbol, symbols
 
 # Eliminating many coupled highest derivatives can make expressions grow without bound.
 MAX_SOLVED_SIZE = 10**7
+# Finding that out is slow, so it is taken for granted where the equations hold this many of them between them.
+MAX_HIGHEST_USES = 1000
 
 
 def explicit_rates(system: System) -> dict[Symbol, Expression]:
     """Each state and lower derivative, with its rate of change in terms of those. This is Gauss-Jordan elimination."""
     highest = [Symbol(state, (system.time,) * order) for state, order in system.orders.items()]
+    if sum(len({*symbols(e.left, e.right)} & {*highest}) for e in system.equations) > MAX_HIGHEST_USES:
+        raise _too_coupled()
     rows = [_linear_row(call("sub", e.left, e.right), highest, index) for index, e in enumerate(system.equations)]
     for column, symbol in enumerate(highest):
         pivot = next((row for row in range(column, len(rows)) if rows[row][column] != ZERO), None)
@@ -28,15 +32,17 @@ def explicit_rates(system: System) -> dict[Symbol, Expression]:
                 rows[index] = [call("sub", own, mul(factor, other)) for own, other in zip(row, leading, strict=True)]
                 rows[index][column] = ZERO
                 if any(isinstance(entry, Call) and entry.size > MAX_SOLVED_SIZE for entry in rows[index]):
-                    raise InputError.at(
-                        "equations", "too many share their highest derivatives. Solve for some by hand."
-                    )
+                    raise _too_coupled()
     rates: dict[Symbol, Expression] = {}
     for column, symbol in enumerate(highest):
         for order in range(len(symbol.by)):
             rates[Symbol(symbol.name, symbol.by[:order])] = Symbol(symbol.name, symbol.by[: order + 1])
         rates[Symbol(symbol.name, symbol.by[1:])] = call("div", rows[column][-1], rows[column][column])
     return rates
+
+
+def _too_coupled() -> InputError:
+    return InputError.at("equations", "too many share their highest derivatives. Solve for some by hand.")
 
 
 def _linear_row(residual: Expression, highest: list[Symbol], index: int) -> list[Expression]:

@@ -28,11 +28,10 @@ def jacobian_of(
     """(members, experiments, windows, columns, physics rows), unweighted, from the slopes that each `Terms` gives."""
     layout, lead = dynamics.layout, rates.shape[:3]
     at = places(layout, dynamics.rates.entries, tuple(entry for link in dynamics.links for entry in link.entries))
-    frames = mesh.basis.frame.flatten(1).repeat(1, len(at.frames) // NODES**2)
-    blank = rates.new_zeros(lead[0], layout.columns * layout.size).scatter_(1, at.frames.expand_as(frames), frames)
-    jacobian = blank.repeat(1, lead[1] * lead[2]).view(lead.numel(), -1)
+    frames = mesh.basis.frame[:, None, None, None].expand(*lead, len(at.frames) // NODES**2, -1, -1)
+    jacobian = rates.new_zeros(lead.numel(), layout.columns * layout.size)
     rates = rates * -mesh.lengths[..., None, None]
-    parts = [(at.links, -torch.cat(list(links), 3))]
+    parts = [(at.frames, frames), (at.links, -torch.cat(list(links), 3))]
     if integrals is None:
         parts.append((at.direct, rates))
     else:
