@@ -6,6 +6,8 @@ from scipy.optimize import brentq
 
 import coeffit
 from coeffit.inference import correlated, covariance, curvature
+from coeffit.networks.collocation import layout
+from coeffit.networks.windows import linear
 from coeffit_client.errors import InputError
 from coeffit_client.result import Result
 from coeffit_client.v1 import result_pb2
@@ -158,3 +160,42 @@ def test_what_fitting_many_oscillations_leaves_in_their_residuals_calls_for_no_m
     model = {"states": ["u"], "equations": ["u'' + 0.1*u' + k*u = 0"], "parameters": {"k": {"per_experiment": True}}}
     tables = [{"t": t, "u": row} for row in noisy(np.tile(ringing(t, 1, 1, 0, 0.1), (250, 1)), 0.06)]
     assert len(coeffit.fit(model, tables, seeds=1).parameters["k[data1]"].seed_estimates) == 1
+
+
+def test_a_fields_smoothness_is_the_same_with_the_experiments_own_unknowns_taken_out(monkeypatch):
+    t, rates = np.linspace(0, 6, 15), np.linspace(0.5, 1.5, 16)[:, None]
+    exact = (rates * np.sin(t) - np.cos(t) + np.exp(-rates * t)) / (1 + rates**2) + 2 * np.exp(-rates * t)
+    model = {
+        "states": ["y"],
+        "equations": ["y' = f - k*y"],
+        "parameters": {"k": {"per_experiment": True, "prior": {"normal": [1, 0.5]}}},
+        "fields": {"f": {"of": ["t"]}},
+    }
+    tables = [{"t": t, "y": row} for row in noisy(exact, 0.03)]
+    apart = coeffit.fit(model, tables, seeds=1).fields["f"]
+    monkeypatch.setattr(linear, "MANY_UNKNOWNS", 1000)
+    whole = coeffit.fit(model, tables, seeds=1).fields["f"]
+    assert apart.estimate == pytest.approx(np.sin(apart.grid["t"]), abs=0.1)
+    assert np.array([apart.lower, apart.upper]) == pytest.approx(np.array([whole.lower, whole.upper]), abs=1e-4)
+
+
+@pytest.mark.parametrize("count", [layout.WORTH_SHARING, 16])
+def test_slabs_with_a_loss_rate_each_match_a_fit_of_the_closed_form(count):
+    model = {
+        "states": ["u"],
+        "space": {"x": [0, 1]},
+        "equations": ["u_t = D*u_xx - k*u"],
+        "parameters": {"k": {"min": 0, "per_experiment": True}, "D": {"min": 0}},
+        "initial": {"u": "sin(pi*x) + sin(2*pi*x)"},
+        "boundary": [{"at": {"x": end}, "holds": "u = 0"} for end in (0, 1)],
+    }
+    t, x = (axis.ravel() for axis in np.meshgrid(np.linspace(0, 1, 6), np.linspace(0.1, 0.9, 5)))
+
+    def curves(p):
+        return sum(np.exp(-(p[:-1, None] + p[-1] * (n * np.pi) ** 2) * t) * np.sin(n * np.pi * x) for n in (1, 2))
+
+    truth = np.append(np.linspace(0.5, 1.5, count), 0.1)
+    seen, is_read = noisy(curves(truth), 0.01), np.arange(len(t)) < len(t) - np.arange(count)[:, None] % 7
+    tables = [{"t": t[read], "x": x[read], "u": row[read]} for row, read in zip(seen, is_read, strict=True)]
+    result = coeffit.fit(model, tables, seeds=1)
+    assert_matches(result, result.parameters, *reference(lambda p: (curves(p) - seen)[is_read], truth))

@@ -94,28 +94,37 @@ class Field:
 
 
 def _units(z: Tensor, count: int, order: int) -> Tensor:
-    """The `order`th derivative of 1, z and the tanh units, whose centres reach just past both ends."""
-    spacing = 2 / max(count - 5, 1)
+    """The `order`th derivative of 1, z and the tanh units, whose centres reach just past both ends.
+
+    Beyond -1 and 1 they are straight lines, since a state may stray there and no penalty holds them.
+    """
+    spacing, inside = 2 / max(count - 5, 1), z.clamp(-1, 1)[..., None]
     centres = spacing * (torch.arange(count - 2, dtype=z.dtype, device=z.device) - (count - 3) / 2)
-    steepness = 1 / (UNIT_WIDTH * spacing)
-    unit = torch.tanh(steepness * (z[..., None] - centres))
-    in_tanh = Polynomial([0, 1])
-    for _ in range(order):
-        in_tanh = steepness * in_tanh.deriv() * Polynomial([1, 0, -1])
-    hidden = reduce(lambda total, c: total * unit + c, in_tanh.coef[::-1].tolist(), torch.zeros_like(unit))
+    steepness, beyond = 1 / (UNIT_WIDTH * spacing), z[..., None] - inside
+    unit = (inside - centres).mul_(steepness).tanh_()
+    if order == 0:
+        hidden = unit.addcmul_(unit.square().sub_(1), beyond, value=-steepness)
+    else:
+        hidden = torch.zeros_like(unit)
+        for coefficient in _in_tanh(order):
+            hidden.mul_(unit).add_(coefficient * steepness**order)
+        hidden = hidden if order == 1 else hidden.mul_(beyond.abs() < 1e-9)
     skip = [torch.full_like(z, order == 0), z if order == 0 else torch.full_like(z, order == 1)]
     return torch.cat([torch.stack(skip, -1), hidden], -1)
 
 
+@cache
+def _in_tanh(order: int) -> list[float]:
+    """A derivative of tanh as a polynomial in tanh, from its highest power down."""
+    polynomial = Polynomial([0, 1])
+    for _ in range(order):
+        polynomial = polynomial.deriv() * Polynomial([1, 0, -1])
+    return list(map(float, polynomial.coef[::-1]))
+
+
 def _axis_features(z: Tensor, count: int, order: int) -> Tensor:
-    """Orthonormal on [-1, 1], and straight lines beyond it, where a state may stray and no penalty holds them."""
-    inside = z.clamp(-1, 1)
-    units = _units(inside, count, order)
-    if order == 0:
-        units = units + (z - inside)[..., None] * _units(inside, count, 1)
-    elif order > 1:
-        units = units * ((z - inside).abs() < 1e-9)[..., None]
-    return units @ torch.as_tensor(_whitening(count), device=z.device)
+    """Orthonormal on [-1, 1]."""
+    return _units(z, count, order) @ torch.as_tensor(_whitening(count), device=z.device)
 
 
 def _midpoints() -> Tensor:

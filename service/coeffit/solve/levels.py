@@ -8,7 +8,8 @@ from torch import Tensor
 
 from coeffit.networks.network import Rows
 from coeffit.solve.population import Population
-from coeffit.solve.priors import Priors
+from coeffit.solve.priors import LEAST_CURVATURE, Priors
+from coeffit.solve.reduced import Arrow
 
 
 def re_estimate(population: Population, rows: Rows, is_due: Tensor) -> Tensor:
@@ -38,8 +39,18 @@ def _with_best_smoothness(population: Population) -> Priors:
     network, priors, factor = population.network, population.priors, population.physics_factor
     linear, problems = network.linearise(), []
     misfit, value = population.likelihood.misfit(linear.value.data), linear.value
+    slope, kept = population.chart.slope(network.unknowns), None
     for counted in (1, 0) if priors.is_constrained else (1,):
         elimination = linear.eliminate(counted * misfit.slope, factor, torch.full_like(factor, 1e-4))
         rows = Rows(counted * misfit.rows, value.physics * factor[:, None], value.prior)
-        problems.append((elimination.root, elimination.reduce(rows)[0]))
-    return priors.with_best_smoothness(network.unknowns, population.chart.slope(network.unknowns), problems)
+        reduced = elimination.reduce(rows)[0]
+        if blocks := elimination.blocks:
+            # What the experiments' own unknowns add to the marginal likelihood is the same for any smoothness.
+            pulls, stiffness = priors.rows(network.unknowns)
+            diagonal = ((stiffness * slope).square() + LEAST_CURVATURE).sqrt()
+            all_rows = torch.cat([reduced, pulls * stiffness * slope / diagonal], 1)
+            rest, kept = Arrow(blocks, slope, diagonal).without_own(all_rows, diagonal == 0), blocks.shared
+            problems.append((rest[..., :-1], rest[..., -1]))
+        else:
+            problems.append((elimination.root * slope[:, None], reduced))
+    return priors.with_best_smoothness(network.unknowns, slope, problems, slice(None) if kept is None else kept)

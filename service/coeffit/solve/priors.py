@@ -24,6 +24,8 @@ LOG_SMOOTHNESS = np.linspace(math.log(1e-7), math.log(1e3), 36)
 ABOUT_AS_LIKELY = 0.3
 # In one stage. Far from the optimum, a field would otherwise be let loose to make up for all that is still wrong.
 LARGEST_CHANGE = 30.0
+# Added for each unknown, so that a flat direction still has a marginal likelihood.
+LEAST_CURVATURE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -85,27 +87,29 @@ class Priors(Batched):
     def _stiffness(self) -> Tensor:
         return (self.base_stiffness**2 + self.smoothness * self.curvature).sqrt()
 
-    def with_best_smoothness(self, values: Tensor, slope: Tensor, problems: Sequence[tuple[Tensor, Tensor]]) -> Self:
+    def with_best_smoothness(
+        self, values: Tensor, slope: Tensor, problems: Sequence[tuple[Tensor, Tensor]], kept: Tensor | slice
+    ) -> Self:
         """Choose each field's smoothness by the marginal likelihood of the readings.
 
-        Each problem is ‖root·step + reduced‖², as (root, reduced). The first is the whole one. If `is_constrained`,
-        the second is that of the conditions alone, whose own likelihood is divided out: they are not evidence.
+        Each problem is ‖root·step + reduced‖², as (root, reduced), for a step of the `kept` unknowns in the chart's
+        coordinates. The first is the whole one. If `is_constrained`, the second is that of the conditions alone, whose
+        own likelihood is divided out: they are not evidence.
 
         The likelihood can have a second peak at a straight line, so the whole range is scanned. Bands ignore that the
         smoothness is itself uncertain, so it is taken at the rough end of the values that are about as likely.
         """
         normals = []
         for root, reduced in problems:
-            scaled = root * slope[:, None, :]
-            gram = scaled.mT @ scaled
-            gram = gram + torch.diag_embed(1e-6 + 1e-13 * gram.diagonal(dim1=-2, dim2=-1))
-            normals.append((gram, (scaled.mT @ reduced[..., None])[..., 0]))
+            gram = root.mT @ root
+            gram = gram + torch.diag_embed(LEAST_CURVATURE + 1e-13 * gram.diagonal(dim1=-2, dim2=-1))
+            normals.append((gram, (root.mT @ reduced[..., None])[..., 0]))
         priors, logs = self, values.new_tensor(LOG_SMOOTHNESS)
         for columns in self.fields * min(len(self.fields), 2):
             deviances = []
             for log in logs:
                 trial = priors._with_smoothness(columns, log.exp())
-                whole, *alone = (trial._marginal_deviance(values, slope, *normal) for normal in normals)
+                whole, *alone = (trial._marginal_deviance(values, slope, kept, *normal) for normal in normals)
                 deviances.append(whole - sum(alone))
             excess = torch.stack(deviances, 1).nan_to_num(math.inf)
             excess = excess - excess.amin(1, keepdim=True) - ABOUT_AS_LIKELY
@@ -121,12 +125,14 @@ class Priors(Batched):
         smoothness[:, columns] = value
         return replace(self, smoothness=smoothness)
 
-    def _marginal_deviance(self, values: Tensor, slope: Tensor, gram: Tensor, gradient: Tensor) -> Tensor:
+    def _marginal_deviance(
+        self, values: Tensor, slope: Tensor, kept: Tensor | slice, gram: Tensor, gradient: Tensor
+    ) -> Tensor:
         """-2 log marginal likelihood of a linear problem, up to what no smoothness changes."""
         rows, stiffness = self.rows(values)
-        stiffness = stiffness * slope
+        rows, stiffness = rows[:, kept], (stiffness * slope)[:, kept]
         lower, failure = torch.linalg.cholesky_ex(gram + torch.diag_embed(stiffness**2))
         gain = torch.linalg.solve_triangular(lower, (gradient + rows * stiffness)[..., None], upper=False)[..., 0]
-        shrinkage = lower.diagonal(dim1=-2, dim2=-1) / stiffness.where(self.curvature > 0, 1)
+        shrinkage = lower.diagonal(dim1=-2, dim2=-1) / stiffness.where(self.curvature[:, kept] > 0, 1)
         deviance: Tensor = (rows.square() - gain.square() + 2 * shrinkage.log()).sum(1)
         return deviance.where(failure == 0, math.nan)

@@ -62,14 +62,19 @@ class Arrow:
         parts = (self._columns * by_block.unsqueeze(2)).sum(3)
         return (self._diagonal * diagonal).index_add(1, self._places.flatten(), parts.flatten(1))
 
-    def solve(self, rows: Tensor, is_held: Tensor) -> Tensor:
+    def without_own(self, rows: Tensor, is_held: Tensor) -> Tensor:
+        """(members, rows, shared + 1): the problem that is left for the shared unknowns, but for their diagonal."""
         count, (by_block, diagonal) = self._own.shape[1], self._parted(rows)
         columns = torch.cat([self._columns.masked_fill(is_held[:, self._places, None], 0), by_block.unsqueeze(2)], 2)
         matrix = torch.constant_pad_nd(columns, (0, count))
         matrix[:, :, :count, -count:] = torch.diag_embed(self._diagonal[:, self._own])
         matrix[:, :, -1, -count:] = diagonal[:, self._own]
         self._level = Level(matrix.flatten(0, 1), count)
-        rest = self._level.rest().unflatten(0, matrix.shape[:2]).mT.flatten(1, 2)
+        rest: Tensor = self._level.rest().unflatten(0, matrix.shape[:2]).mT.flatten(1, 2)
+        return rest
+
+    def solve(self, rows: Tensor, is_held: Tensor) -> Tensor:
+        rest, diagonal = self.without_own(rows, is_held), self._parted(rows)[1]
         self._rest = Dense(rest[..., :-1], self._diagonal[:, self._shared])
         shared = self._rest.solve(torch.cat([rest[..., -1], diagonal[:, self._shared]], 1), is_held[:, self._shared])
         return self._whole(self._level.aside, shared)

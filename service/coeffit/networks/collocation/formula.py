@@ -24,15 +24,20 @@ class Slopes(NamedTuple):
     by_jet: Jets
     """Each (members, points, expressions)."""
     by_unknown: Tensor
-    """(members, points, expressions, unknowns)"""
+    """(members, points, expressions, columns)"""
 
 
 class Formula:
-    def __init__(self, statement: Statement, expressions: tuple[Expression, ...], points: Points) -> None:
+    def __init__(
+        self, statement: Statement, expressions: tuple[Expression, ...], points: Points, table: np.ndarray
+    ) -> None:
+        """`table` is as `Layout.table`."""
         problem = statement.problem
         unknowns = problem.unknowns
         self.expressions, self.jets = expressions, statement.jets(*expressions)
         self._count, self._fields, self._device = len(points), unknowns.fields, problem.device
+        self.experiments, self._width, self._column_of = points.experiment, table.shape[1], np.empty(len(unknowns), int)
+        self._column_of[table] = np.arange(self._width)
         used = symbols(*expressions)
         self._known = {symbol: problem.tensor(values) for symbol, values in known_at(problem, points, used).items()}
         self._columns = {
@@ -61,15 +66,15 @@ class Formula:
         values, *slopes = (self._stacked(outputs[i : i + width], len(unknowns)) for i in range(0, len(outputs), width))
         # A slope such as that of a square root at 0 must not spoil every other row's step.
         slopes = [slope.nan_to_num_(0.0, 0.0, 0.0) for slope in slopes]
-        by_unknown = values.new_zeros(*values.shape, unknowns.shape[1])
+        by_unknown = values.new_zeros(*values.shape, self._width)
+        column_of = torch.as_tensor(self._column_of, device=self._device)
         for symbol, slope in zip(self._sought, slopes[len(self.jets) :], strict=True):
             if symbol in self._columns:
-                columns = self._columns[symbol][:, None, None].expand(*slope.shape, 1)
+                columns = column_of[self._columns[symbol]][:, None, None].expand(*slope.shape, 1)
                 by_unknown.scatter_add_(-1, columns, slope[..., None])
             else:
-                by_unknown[..., self._fields[symbol.name].columns].addcmul_(
-                    slope[..., None], features[symbol][..., None, :]
-                )
+                first, part = self._column_of[self._fields[symbol.name].columns.start], features[symbol][..., None, :]
+                by_unknown[..., first : first + part.shape[-1]].addcmul_(slope[..., None], part)
         return Slopes(values, dict(zip(self.jets, slopes, strict=False)), by_unknown)
 
     def _run(self, outputs: tuple[Expression, ...], jets: Jets, unknowns: Tensor) -> tuple[list[Tensor], Jets]:

@@ -14,6 +14,7 @@ from torch import Tensor
 from coeffit.networks.collocation.formula import Formula, Jets
 from coeffit.networks.collocation.points import Points
 from coeffit.networks.collocation.scales import Scales
+from coeffit.networks.collocation.sharing import Sharing, shared_columns
 from coeffit.networks.collocation.statement import Rule, Statement
 from coeffit.networks.network import Rows
 from coeffit_client.model.tree import Expression, Symbol
@@ -22,6 +23,8 @@ from coeffit_client.model.tree import Expression, Symbol
 FACE_WEIGHT = 3.0
 # A prior gives way until it costs no more than this, so it tames what the data leave open and bends nothing else.
 MOST_PRIOR_COST = 10.0
+# From this many experiments with unknowns of their own, it pays to let those share columns.
+WORTH_SHARING = 4
 
 Pullback = Callable[[Jets], Tensor]
 """From the slopes of some rows in the jets to their slopes in the weights, in the layout's own form."""
@@ -90,6 +93,8 @@ class Layout(ABC):
     metric: Tensor
     """(weights,): how much the square of each weight's step counts in damping."""
     least_damping = 0.0
+    owners: np.ndarray | None = None
+    """(weights,): each one's experiment, unless experiments share them."""
 
     @abstractmethod
     def probe(self, points: Points, jets: tuple[Symbol, ...]) -> Probe: ...
@@ -107,11 +112,25 @@ class Layout(ABC):
         """Factors for each row, and each weight's damping, that change how a step is solved for and not what it is."""
         return self.metric.new_ones(1), self.metric.new_ones(1)
 
+    @cached_property
+    def table(self) -> np.ndarray:
+        """(experiments or 1, columns): the unknown that each column of slopes stands for."""
+        unknowns = self.statement.problem.unknowns
+        is_shared = self.owners is not None and len(unknowns.by_experiment) >= WORTH_SHARING
+        return shared_columns(unknowns) if is_shared else np.arange(len(unknowns))[None]
+
+    @cached_property
+    def sharing(self) -> Sharing | None:
+        if self.owners is None or len(self.table) == 1:
+            return None
+        rows = [np.repeat(block.formula.experiments, len(block.formula.expressions)) for block in self.blocks]
+        return Sharing(self.statement.problem.unknowns, np.concatenate(rows), self.owners, self.metric.device)
+
     def block(self, expressions: tuple[Expression, ...], points: Points, weight: np.ndarray | float = 1.0) -> Block:
         probe = self.probe(points, self.statement.jets(*expressions))
         weights = np.zeros((len(probe.order), 1))
         weights[probe.slots, 0] = weight
-        formula = Formula(self.statement, expressions, points[probe.order])
+        formula = Formula(self.statement, expressions, points[probe.order], self.table)
         return Block(probe, formula, self.statement.problem.tensor(weights))
 
     @cached_property
@@ -175,7 +194,9 @@ class Layout(ABC):
                 present = (jets[jet] - (0 if jet.by else self.scales.offset[jet.name])).abs() * (rule.role != "prior")
                 reach += slope.abs() * present.clamp(min=self.scales.of(jet))[..., None]
             # A condition on a field alone has no state to move.
-            by_unknowns = (slopes.by_unknown * unknowns[:, None, None, :]).abs().sum(-1) + slopes.values.abs()
+            by_unknowns = (slopes.by_unknown * unknowns[:, None, None, self.table[0]]).abs().sum(
+                -1
+            ) + slopes.values.abs()
             shares = block.weight.square() / block.weight.square().sum()
             size, spare = ((part * shares).nan_to_num(0.0).sum(1) for part in (reach, by_unknowns))
             if rule.role == "prior":

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from coeffit.networks.collocation.layout import Layout
-from coeffit.networks.network import Rows
+from coeffit.networks.network import Blocks, Rows
 
 # A band's share from the weights is the root mean square of this many draws, which is within 7% of the exact figure.
 DRAWS = 100
@@ -32,7 +32,9 @@ class Linear:
     def apply(self, weight_step: Tensor, unknown_step: Tensor) -> Rows:
         members = len(self.by_unknown)
         change = self.by_weight.times(_as_columns(weight_step, members))
-        return self.layout.split(_as_rows(change + self.by_unknown @ _as_columns(unknown_step, members)))
+        steps, sharing = _as_columns(unknown_step, members), self.layout.sharing
+        change += sharing.times(self.by_unknown, sharing.of_rows, steps) if sharing else self.by_unknown @ steps
+        return self.layout.split(_as_rows(change))
 
     def eliminate(self, data_slope: Tensor, physics_factor: Tensor, damping: Tensor) -> "Eliminated":
         physics = physics_factor[:, None].expand_as(self.value.physics)
@@ -46,12 +48,11 @@ class Linear:
 class Eliminated:
     """What the weights cannot absorb is formed row by row: a difference of Gram matrices would drown in rounding."""
 
-    blocks = None
-
     def __init__(self, linear: Linear, row_scale: Tensor, diagonal: Tensor) -> None:
         by_row, by_weight = linear.layout.fade
         row_scale, diagonal = row_scale * by_row, diagonal * by_weight**2
         self._linear, self.scale, self._diagonal = linear, row_scale[..., None], diagonal[..., None]
+        self._sharing = linear.layout.sharing
         self.solver = linear.by_weight.factor(row_scale, diagonal)
 
     @cached_property
@@ -60,17 +61,28 @@ class Eliminated:
 
     @property
     def root(self) -> Tensor:
-        return self._response[0]
+        return self._sharing.root(self._response[0]) if self._sharing else self._response[0]
+
+    @property
+    def blocks(self) -> Blocks | None:
+        return self._sharing.blocks(self._response[0]) if self._sharing else None
+
+    def at_readings(self) -> Tensor:
+        """(readings, unknowns): the readings' rows of the only member's `root`."""
+        layout, sharing = self._linear.layout, self._sharing
+        rows = layout.split(self._response[0][0, : self.scale.shape[1]].T).data.T
+        return sharing.unshared(rows[None], layout.split(sharing.of_rows[None]).data[0])[0] if sharing else rows
 
     def reduce(self, rows: Rows) -> tuple[Tensor, list[Tensor]]:
         layout = self._linear.layout
         left, step = self._project((layout.join(rows) * layout.fade[0])[..., None])
-        return left[..., 0], [step[..., 0]]
+        return (self._sharing.by_experiment(left) if self._sharing else left).flatten(1), [step[..., 0]]
 
     def expand(self, unknown_step: Tensor, memo: list[Tensor] | None = None) -> Tensor:
         if memo and not unknown_step.any():
             return memo[0]
-        step = _as_rows(self._response[1] @ _as_columns(unknown_step, len(self.scale)))
+        steps, following, sharing = _as_columns(unknown_step, len(self.scale)), self._response[1], self._sharing
+        step = _as_rows(sharing.times(following, sharing.of_weights, steps) if sharing else following @ steps)
         return step + memo[0] if memo else step
 
     def spread(self) -> Tensor:

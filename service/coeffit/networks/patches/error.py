@@ -56,7 +56,7 @@ def estimate_errors(
     step, predictions, shifts = torch.zeros_like(weights), coarse.value.data, weights.new_zeros(len(demand.noise), 0)
     if not demand.is_as_given:
         eliminated, step, predictions = _solve(coarse, coarse.value.data, demand)
-        shifts = _sensitive_directions(layout, eliminated) if layout.scales.has_data else shifts
+        shifts = _sensitive_directions(eliminated) if layout.scales.has_data else shifts
     errors, leeway = {}, FREE_LEEWAY if coarse.value.prior.numel() else 1.0
     for axis, finer in layout.enriched.items():
         start, settled = layout.carry(torch.cat([weights, weights + step]), finer).split(1)
@@ -84,9 +84,9 @@ def _solve(linear: Linear, target: Tensor, demand: Demand) -> tuple[Eliminated, 
     return eliminated, step, value.data + linear.layout.split(linear.by_weight.times(step[..., None])[..., 0]).data
 
 
-def _sensitive_directions(layout: PatchLayout, eliminated: Eliminated) -> Tensor:
+def _sensitive_directions(eliminated: Eliminated) -> Tensor:
     """(readings, directions), orthonormal: the changes of the readings that the unknowns would absorb."""
-    sensitivities = layout.split(eliminated.root[0, : eliminated.scale.shape[1]].T).data.T.nan_to_num(0.0, 0.0, 0.0)
+    sensitivities = eliminated.at_readings().nan_to_num(0.0, 0.0, 0.0)
     directions, values, _ = torch.linalg.svd(torch.nn.functional.normalize(sensitivities, dim=0), full_matrices=False)
     independent: Tensor = directions[:, values > 1e-6]
     return independent

@@ -46,6 +46,7 @@ class PatchLayout(Layout):
             for in_time, in_space in self.orders.values()
         ]
         self._counts = [len(mass) for mass in masses]
+        self.owners = np.repeat(np.arange(len(masses)) // len(self.orders), self._counts)
         self.mass = statement.problem.tensor(np.concatenate(masses))
         """(weights,): the mean square, over the box, of the function that each multiplies."""
         self.metric = torch.full_like(self.mass, 1 / len(self.mass))
