@@ -65,7 +65,10 @@ def main() -> None:
         for number, seed in enumerate(SEEDS):
             (Path(corpus) / str(number)).write_bytes(b"\0" + seed.encode())
         replays = any(not argument.startswith("-") for argument in sys.argv[1:])
-        atheris.Setup([*sys.argv, "-max_len=600", "-timeout=20", *([] if replays else [corpus])], check)
+        # Under atheris the process grows by 5 kB for each input. Without it, it does not.
+        atheris.Setup(
+            [*sys.argv, "-max_len=600", "-timeout=20", "-rss_limit_mb=4096", *([] if replays else [corpus])], check
+        )
         atheris.Fuzz()
 
 

@@ -17,7 +17,7 @@ from coeffit.solve.record import FINE_WEIGHT, NOISE_WEIGHT, Record, StageEnd
 # Under SETTLED the estimates are within a fraction of a standard error of their limit. Under NEAR, λ can stride.
 NEAR_PENALTY, SETTLED_PENALTY = 3.0, 0.1
 # It can also stride once the penalty is under this much for each reading.
-NEAR_SHARE = 2e-3
+NEAR_SHARE = 0.01
 STEP, STRIDE, LEAP = 10.0, 100.0, 1e6
 # An early stage that moved no unknown by more than this, in the chart's coordinates, is followed by a stride.
 CALM = 0.15
