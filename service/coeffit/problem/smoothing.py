@@ -16,6 +16,8 @@ SPARSE_PERIOD = 6.5
 FAINT_PERIOD, CLEAR_PEAK = 20.0, 7.0
 # The periodogram looks at no more readings than this, from the start.
 PERIODOGRAM_READINGS = 300
+# It looks for sinusoids that die away by these powers of e over those readings.
+DECAYS = np.array([0.0, 4.0, 12.0])
 
 
 @dataclass(frozen=True)
@@ -111,10 +113,12 @@ def _missed_oscillation(
     swing -= centred * (centred @ swing) / (centred @ centred)
     # The rates are multiples of one, so each one's phases are the last one's turned once more.
     turn = np.exp(0.25j * rates[0] * early)
-    rate = rates[np.abs(np.cumprod(np.broadcast_to(turn, (len(rates), len(early))), 0) @ (swing * turn**3)).argmax()]
-    period = 2 * np.pi / rate
-    left = seen - smooth[: len(seen)]
-    is_left = abs(np.exp(1j * rate * early) @ left) ** 2 > CLEAR_PEAK * (left @ left)
+    tapers = np.exp(-early[:, None] / early[-1] * DECAYS)
+    tapers /= np.sqrt(np.square(tapers).mean(0))
+    waves = np.cumprod(np.broadcast_to(turn, (len(rates), len(early))), 0) @ ((swing * turn**3)[:, None] * tapers)
+    peak, taper = divmod(np.abs(waves).argmax(), len(DECAYS))
+    rate, period, left = rates[peak], 2 * np.pi / rates[peak], seen - smooth[: len(seen)]
+    is_left = abs(np.exp(1j * rate * early) @ (left * tapers[:, taper])) ** 2 > CLEAR_PEAK * (left @ left)
     if period > (FAINT_PERIOD if is_left else SPARSE_PERIOD) * interval:
         return None
     fine = np.union1d(times, np.linspace(times[0], times[-1], min(int(16 * np.ptp(times) / period), 8 * len(times))))
@@ -127,6 +131,9 @@ def _missed_oscillation(
     fitted = np.linalg.solve(gram, design @ (weight * values[nearby])[..., None])[..., 0]
     curve = fitted[:, 0] + fitted[:, 1]
     noise = 1.4 * float(np.sqrt(np.mean((np.interp(times, fine, curve) - values) ** 2)))
-    if not is_left and noise > 0.6 * values.std() and noise > 0.7 * smoothed_noise:
+    is_noise = noise > 0.6 * values.std() and noise > 0.7 * smoothed_noise
+    # A rise or a single hump, read ever more sparsely, can have a peak at any rate.
+    is_smooth = smoothed_noise < min(noise, 0.3 * values.std()) and np.abs(np.diff(smooth)).sum() < 2.5 * np.ptp(smooth)
+    if not is_left and (is_noise or is_smooth):
         return None
     return Sketch(fine, curve, _local_mean(np.diff(fine)), min(noise, smoothed_noise), period)
