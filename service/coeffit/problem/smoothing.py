@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dpbtrf, dpbtrs
 
+from coeffit.problem.quick import median
+
 # Weights of the curvature penalty that are tried, for readings one unit apart.
 PENALTIES = 10.0 ** np.arange(-2.0, 9.0)
 # A penalty averages over about its fourth root of readings. A light one leaves at least this many such stretches.
@@ -36,6 +38,13 @@ class Sketch:
         for _ in range(order):
             values = _slope(values, self.times, self.spacing)
         return np.asarray(np.interp(times, self.times, values))
+
+    def cycle(self) -> float:
+        """The usual time from one swing of the curve to the next, or infinity if it has under two."""
+        swing = self.values - self.values.mean()
+        is_far = np.abs(swing) > max(swing.std() / 2, self.noise)
+        flips = self.times[is_far][1:][np.diff(swing[is_far] > 0)]
+        return 2 * median(np.diff(flips)) if len(flips) >= 4 else np.inf
 
 
 def sketch(times: np.ndarray, values: np.ndarray, is_light: bool = False) -> Sketch:

@@ -17,8 +17,9 @@ from coeffit.networks.windows.scales import FIRST_SOFTNESS, READINGS_PER_WINDOW,
 from coeffit.problem.draws import BALANCED_SPREAD, draw_unknowns, guesses
 from coeffit.problem.outline import Outline
 from coeffit.problem.problem import Problem
-from coeffit.problem.quick import rms
+from coeffit.problem.quick import median, rms
 from coeffit.problem.signals import corners
+from coeffit.problem.smoothing import Sketch
 from coeffit_client.model.tree import Symbol
 
 LEAST_WINDOWS, LEAST_READINGS = 3, 7
@@ -26,6 +27,8 @@ LEAST_WINDOWS, LEAST_READINGS = 3, 7
 LARGEST_SHARE, MOST_PERIODS = 1 / 8, 0.8
 # A member may have this many windows, and this many more for each reading, corner and event.
 WINDOW_ALLOWANCE, WINDOWS_PER_POINT = 400, 4
+# An interval this many times the usual one is a gap, in which the swings on either side go on unseen.
+GAP = 5
 # Terms that nearly cancel, as in a fast equilibrium, are far larger than balancing makes them. So from the third turn,
 # the spread of the starts is raised to this power.
 WIDER = 4
@@ -165,11 +168,7 @@ def _lay_out(outline: Outline, dynamics: Dynamics, index: int) -> tuple[np.ndarr
         share = np.maximum(share, changes / (2 * MOST_PERIODS * np.ptp(each.values)))
         share = np.maximum(share, rms(changes) / (2 * np.pi * MOST_PERIODS * each.values.std()))
     share = share.clip(max=1 / LEAST_READINGS)
-    # A gap, such as one before the first reading, can be any number of periods long, so the allowance holds here too.
-    allowance = WINDOW_ALLOWANCE + WINDOWS_PER_POINT * len(times)
-    period = min((each.period for each in sketches), default=np.inf)
-    swings = np.nan_to_num(np.diff(times) / (MOST_PERIODS * period)).clip(max=allowance)
-    share = np.maximum(share, swings * allowance / max(swings.sum(), allowance))
+    share = np.maximum(share, _windows_for_swings(np.diff(times), sketches))
     progress = np.concatenate([[0], np.cumsum(share)])
     regular = np.interp(np.linspace(0, progress[-1], max(round(progress[-1]), LEAST_WINDOWS) + 1), progress, times)
 
@@ -182,3 +181,13 @@ def _lay_out(outline: Outline, dynamics: Dynamics, index: int) -> tuple[np.ndarr
     parents = np.searchsorted(regular[1:-1], edges[1:])
     density = max(len(read_at) / len(problem.observations) / (len(regular) - 1) / READINGS_PER_WINDOW, 1.0)
     return edges, np.diff(regular)[parents], np.full(len(parents), density)
+
+
+def _windows_for_swings(intervals: np.ndarray, sketches: Sequence[Sketch]) -> np.ndarray:
+    """For each interval between readings. A gap can be any number of periods long, so the allowance holds here too."""
+    periods = np.full(len(intervals), min((each.period for each in sketches), default=np.inf))
+    if (is_gap := intervals > GAP * median(intervals)).any():
+        periods[is_gap] = min([periods[0], *(each.cycle() for each in sketches)])
+    allowance = WINDOW_ALLOWANCE + WINDOWS_PER_POINT * len(intervals)
+    wanted = np.fmin(intervals / (MOST_PERIODS * periods), allowance)
+    return np.asarray(wanted * allowance / max(wanted.sum(), allowance))
