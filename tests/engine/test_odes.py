@@ -268,3 +268,20 @@ def test_a_ring_down_with_a_long_noisy_tail_is_not_taken_for_noise(readings, per
     seen = noisy(ringing(t, 1, 1, 0, c), 0.2)
     best = reference(lambda p: ringing(t, p[0], p[2], p[3], p[1]) - seen, np.array([1, c, 1, 0.1]))
     assert_matches(coeffit.fit("damped-oscillator", {"t": t, "u": seen}), ["k", "c"], *best)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_ring_down_that_is_over_in_a_tenth_of_a_noisy_record(seed):
+    t = np.arange(70) * 2 * np.pi / 6.5
+    seen = noisy(ringing(t, 1, -0.7, -0.7, 0.35), 0.17, seed)
+    best = reference(lambda p: ringing(t, p[0], p[2], p[3], p[1]) - seen, np.array([1, 0.35, -0.7, -0.7]))
+    assert_matches(coeffit.fit("damped-oscillator", {"t": t, "u": seen}), ["k", "c"], *best)
+
+
+def test_every_seed_counts_the_swings_in_a_long_gap():
+    t = np.concatenate([np.linspace(0, 20, 400), np.linspace(60, 80, 400)])
+    seen = noisy(ringing(t, c=0.005), 0.06)
+    result = coeffit.fit("damped-oscillator", {"t": t, "u": seen})
+    best = reference(lambda p: ringing(t, p[0], p[2], p[3], p[1]) - seen, np.array([4, 0.005, 1, 0.1]))
+    assert_matches(result, ["k", "c"], *best)
+    assert result.parameters["k"].seed_estimates == pytest.approx([best[0][0]] * 8, rel=1e-5)

@@ -31,6 +31,11 @@ def test_a_sparsely_read_oscillation_is_not_taken_for_noise():
     assert np.std(found.at(between) - np.sin(between)) < 0.08
 
 
+def test_a_decay_read_over_decades_is_not_taken_for_an_oscillation():
+    times = np.geomspace(1e-3, 1e4, 40)
+    assert sketch(times, noisy(1 / (1 + (times / 300) ** 0.7), 0.01)).period == np.inf
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_balanced_sizes_follow_the_units(seed):
     time_unit, unit = 10 ** np.random.default_rng(seed).uniform(-9, 9, 2)

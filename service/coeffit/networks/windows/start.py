@@ -29,6 +29,8 @@ LARGEST_SHARE, MOST_PERIODS = 1 / 8, 0.8
 WINDOW_ALLOWANCE, WINDOWS_PER_POINT = 400, 4
 # An interval this many times the usual one is a gap, in which the swings on either side go on unseen.
 GAP = 5
+# The first curve through a gap is only a line. So its equations count for little, until either side has been fitted.
+EMPTY_DENSITY = 0.03
 # Terms that nearly cancel, as in a fast equilibrium, are far larger than balancing makes them. So from the third turn,
 # the spread of the starts is raised to this power.
 WIDER = 4
@@ -180,7 +182,8 @@ def _lay_out(outline: Outline, dynamics: Dynamics, index: int) -> tuple[np.ndarr
         edges = np.insert(edges, 0, experiment.start)
     parents = np.searchsorted(regular[1:-1], edges[1:])
     density = max(len(read_at) / len(problem.observations) / (len(regular) - 1) / READINGS_PER_WINDOW, 1.0)
-    return edges, np.diff(regular)[parents], np.full(len(parents), density)
+    is_empty = np.diff(np.searchsorted(times, regular)) == 0
+    return edges, np.diff(regular)[parents], np.where(is_empty, EMPTY_DENSITY, density)[parents]
 
 
 def _windows_for_swings(intervals: np.ndarray, sketches: Sequence[Sketch]) -> np.ndarray:
