@@ -109,10 +109,14 @@ def are_aliases(network: Network, problems: Sequence[Problem]) -> list[bool]:
     return found
 
 
-def _turns_unseen(times: np.ndarray, curve: np.ndarray, read_at: np.ndarray) -> bool:
+def turns_of(times: np.ndarray, curve: np.ndarray) -> np.ndarray:
+    """The times of its peaks and troughs."""
     steps = curve[1:] - curve[:-1]
     moves = np.abs(steps) > 1e-4 * np.abs(steps).max()
     is_rising = steps[moves] > 0
-    turns = times[1:][moves][1:][is_rising[1:] != is_rising[:-1]]
-    gaps = read_at[1:] - read_at[:-1]
+    return np.asarray(times[1:][moves][1:][is_rising[1:] != is_rising[:-1]])
+
+
+def _turns_unseen(times: np.ndarray, curve: np.ndarray, read_at: np.ndarray) -> bool:
+    turns, gaps = turns_of(times, curve), read_at[1:] - read_at[:-1]
     return len(turns) > 3 and median(turns[1:] - turns[:-1]) < median(gaps[gaps > 0])

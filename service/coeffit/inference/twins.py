@@ -1,4 +1,4 @@
-"""Rival optima that seeds find only by luck, tried on purpose: two parameters changing places, or one its sign."""
+"""Rival optima that seeds find only by luck, tried on purpose: a slip, two parameters' places, or one's sign."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +10,7 @@ import torch
 
 from coeffit.inference.outcome import Outcome, Panel, panels
 from coeffit.inference.seeds import gather
+from coeffit.inference.slips import slips
 from coeffit.problem.draws import guesses
 from coeffit.problem.outline import Outline
 from coeffit.problem.problem import Problem
@@ -24,12 +25,14 @@ from coeffit_client.model.tree import Symbol
 ALIKE, MOST_TRIALS = 5.0, 12
 # A trial is followed up if, after so many steps of all else, the loss is up by less than this share.
 STEPS, SLACK = 12, 0.5
+# Slips are tried again from one that proved better, up to this many times in all.
+MOST_SLIPS = 4
 
 
 class _Trial(NamedTuple):
     unknowns: np.ndarray
     is_held: np.ndarray
-    """While the hidden states find their new places."""
+    """While the curves find their new places."""
 
 
 def try_twins(outcomes: Sequence[Outcome], relaxed_weight: float | None, watch: Watch) -> None:
@@ -37,11 +40,23 @@ def try_twins(outcomes: Sequence[Outcome], relaxed_weight: float | None, watch: 
     problem = outcomes[0].problem
     if problem.system.model.space or not outcomes[0].best.group.population.network.schedule.is_exact:
         return
+    slipping = [outcome for outcome in outcomes if outcome.contenders]
+    for _ in range(MOST_SLIPS):
+        before = {outcome: outcome.best for outcome in slipping}
+        trials = {o: [_Trial(slip, slip != o.best.unknowns) for slip in slips(o)] for o in slipping}
+        _follow_up_all(trials, True, relaxed_weight, watch)
+        slipping = [outcome for outcome in slipping if outcome.contenders and outcome.best is not before[outcome]]
     seen = {observation.expression for observation in problem.observations}
     has_hidden = any(Symbol(state) not in seen for state in problem.system.orders)
     trials = {outcome: _trials(outcome, has_hidden) for outcome in outcomes if outcome.contenders}
+    _follow_up_all(trials, has_hidden, relaxed_weight, watch)
+
+
+def _follow_up_all(
+    trials: dict[Outcome, list[_Trial]], moves_curves: bool, relaxed_weight: float | None, watch: Watch
+) -> None:
     for panel in panels(outcome for outcome, own in trials.items() if own):
-        _follow_up(panel, [trials[outcome] for outcome in panel.outcomes], has_hidden, relaxed_weight, watch)
+        _follow_up(panel, [trials[outcome] for outcome in panel.outcomes], moves_curves, relaxed_weight, watch)
 
 
 def _trials(outcome: Outcome, has_hidden: bool) -> list[_Trial]:
@@ -56,14 +71,14 @@ def _trials(outcome: Outcome, has_hidden: bool) -> list[_Trial]:
 
 
 def _follow_up(
-    panel: Panel, trials: list[list[_Trial]], has_hidden: bool, relaxed_weight: float | None, watch: Watch
+    panel: Panel, trials: list[list[_Trial]], moves_curves: bool, relaxed_weight: float | None, watch: Watch
 ) -> None:
     answers, tensor = panel.population, panel.problems[0].tensor
     population = answers.select(answers.fit.new_tensor([fit for fit, own in enumerate(trials) for _ in own]))
     values, is_held = map(tensor, zip(*(trial for own in trials for trial in own), strict=True))
     population.network.unknowns.copy_(values)
     population.restart(NOISE_WEIGHT)
-    if has_hidden:
+    if moves_curves:
         is_fixed, population.is_fixed = population.is_fixed, population.is_fixed | (is_held > 0)
         minimise(population, Goal(STEPS, absolute=0.1), watch)
         population.is_fixed = is_fixed
@@ -74,8 +89,9 @@ def _follow_up(
         groups = walk(population.select(promising), watch, relaxed_weight, to_beat=to_beat)
         for outcome, found in zip(panel.outcomes, gather(groups, len(trials)), strict=True):
             twins = [replace(twin, number=len(outcome.seeds) + twin.number) for twin in found]
-            if twins := [twin for twin in twins if not any(map(twin.is_beside, outcome.seeds))]:
-                outcome.rank(outcome.seeds, twins)
+            earlier = [seed for seed in outcome.contenders if seed not in outcome.seeds]
+            if twins := [twin for twin in twins if not any(map(twin.is_beside, [*outcome.seeds, *earlier]))]:
+                outcome.rank(outcome.seeds, [*earlier, *twins])
 
 
 def _swaps(outline: Outline, values: np.ndarray) -> list[np.ndarray]:

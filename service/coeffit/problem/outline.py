@@ -96,11 +96,12 @@ class Outline:
         shared = [symbol for symbol in parts[0] if all(symbol in part for part in parts)]
         return {symbol: np.concatenate([part[symbol] for part in parts]) for symbol in shared}
 
-    def sizes(self, guessed: Mapping[Symbol, float]) -> Mapping[str, float]:
-        """Of the hidden states, and of the parameters and fields that have no guess."""
+    def sizes(self, guessed: Mapping[Symbol, float], haste: float = 1.0) -> Mapping[str, float]:
+        """Of the hidden states, and of the parameters and fields that have no guess, were all `haste` times faster."""
         problem, system = self.problem, self.problem.system
         levels = {symbol: float(np.quantile(places, 2 / 3)) for symbol, places in self.levels.items()}
-        balance = Balance({**self.samples, **levels, **guessed}, {system.time: self.rate})
+        samples = {symbol: values * haste ** len(symbol.by) for symbol, values in self.samples.items()}
+        balance = Balance({**samples, **levels, **guessed}, {system.time: self.rate * haste})
         for equation in system.equations:
             balance.equate(equation.left, equation.right)
         for index, observation in enumerate(problem.observations):
