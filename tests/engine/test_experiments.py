@@ -171,3 +171,33 @@ def test_absorption_after_a_delay_has_a_twin():
     estimates, errors = reference(lambda p: level(*p) - seen, [1.5, 0.15, 30, 0.6])
     assert_matches(result, ["delay"], estimates[3:], errors[3:])
     assert sorted(each.parameters["ka"] for each in result.optima[:2]) == pytest.approx(estimates[1::-1], rel=0.005)
+
+
+def doses_and_readings(seed, count, k, sd):
+    t, amounts = np.linspace(0, 24, count), np.full(count, np.nan)
+    amounts[[0, count // 2]] = 8, 5
+
+    def level(k, volume):
+        return sum(a / volume * np.exp(-k * (t - at)) * (t > at) for at, a in zip(t, amounts, strict=True) if a > 0)
+
+    model = {
+        **DECAY,
+        "parameters": ["k", "V"],
+        "initial": {"y": 0},
+        "events": [{"column": "dose", "add": "y"}],
+        "observe": {"c": "y/V"},
+    }
+    seen = noisy(level(k, 3), sd, seed)
+    return model, {"t": t, "dose": amounts, "c": seen}, lambda p: level(*p) - seen
+
+
+@pytest.mark.parametrize(("seed", "count", "sd"), [(3, 42, 0.2), (4, 14, 0.1)])
+def test_a_vanishing_volume_cannot_fit_the_noise_with_errors_in_the_amount(seed, count, sd):
+    model, data, residuals = doses_and_readings(seed, count, 0.55, sd)
+    assert_matches(coeffit.fit(model, data), ["k", "V"], *reference(residuals, [0.55, 3]))
+
+
+def test_a_dose_that_is_gone_by_the_next_reading_has_no_upper_limit_on_its_rate():
+    model, data, _ = doses_and_readings(7, 14, 2.0, 0.05)
+    k = coeffit.fit(model, data, seeds=3).parameters["k"]
+    assert (k.identifiable, k.interval[1]) == (False, None)

@@ -13,6 +13,8 @@ NEAR_ENOUGH = 0.08
 BELIEVED = 1.4
 # Strides this short, as a share of the way gone, have met a wall.
 WALL = 0.02
+# Where the curvature puts an end this far out, and the refits this many times nearer, they have lost a flat valley.
+IMPLAUSIBLE = 20.0
 # A full profile rises in steps of this share of the threshold's root, to this multiple of it.
 TRACE_STEP, TRACE_REACH = 0.25, 1.3
 
@@ -84,11 +86,14 @@ class Side:
             distance = float(np.interp(self.threshold, self.roots[pair], self.distances[pair]))
         elif root >= (1 - NEAR_ENOUGH) * self.threshold and not self._is_far():
             distance *= self.threshold / root
-        elif self._is_far() or (math.isinf(self.room) and distance > FAR / 2):
+        elif self._is_far() or (math.isinf(self.room) and max(distance, self.parabola) > FAR / 2):
             # Refits can give out far along a valley, but nothing then shows that it ends.
             distance = math.inf
         elif not (distance and self.longest < WALL * distance):
             distance = max(distance, self.parabola)
+        is_outward = math.isinf(self.room) and self.sign * self.origin > 0
+        if is_outward and self.parabola > IMPLAUSIBLE and distance < math.asinh(self.parabola / IMPLAUSIBLE):
+            distance = math.inf
         return self.origin + self.sign * min(distance, self.room)
 
     def _is_far(self) -> bool:

@@ -1,4 +1,4 @@
-"""Rival optima of an oscillation with a gap in its readings: much the same swings around it, and more or fewer in it."""
+"""Rival optima of an oscillation with a gap in its readings: like swings around it, and more or fewer in it."""
 
 import numpy as np
 

@@ -94,7 +94,7 @@ def _findings(outcome: Outcome, found: Uncertainty, options: FitOptions, seeds: 
     optima = estimates.distinct_optima(found, [*outcome.contenders, *worse], log_likelihood)
     rivals = [optimum for seed, optimum in optima if seed in outcome.contenders]
     return {
-        "warnings": (*diagnose(outcome.residuals, found, rivals), *doubts(outcome, seeds)),
+        "warnings": (*diagnose(outcome.residuals, found, rivals), *(() if rivals[1:] else doubts(outcome, seeds))),
         "correlation": correlation(found),
         "covariance": covariance(found),
         "optima": tuple(optimum for _, optimum in optima),

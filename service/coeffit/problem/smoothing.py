@@ -125,9 +125,13 @@ def _missed_oscillation(
     tapers = np.exp(-early[:, None] / early[-1] * DECAYS)
     tapers /= np.sqrt(np.square(tapers).mean(0))
     waves = np.cumprod(np.broadcast_to(turn, (len(rates), len(early))), 0) @ ((swing * turn**3)[:, None] * tapers)
-    peak, taper = divmod(np.abs(waves).argmax(), len(DECAYS))
-    rate, period, left = rates[peak], 2 * np.pi / rates[peak], seen - smooth[: len(seen)]
-    is_left = abs(np.exp(1j * rate * early) @ (left * tapers[:, taper])) ** 2 > CLEAR_PEAK * (left @ left)
+    peaks, taper = rates[np.abs(waves).argmax(0)], np.abs(waves).max(0).argmax()
+    left = seen - smooth[: len(seen)]
+    power = abs(np.exp(1j * peaks[taper] * early) @ (left * tapers[:, taper])) ** 2
+    # One reading alone, such as the last before a leap, has a peak at any rate. A swing must explain more than it does.
+    is_left = power > max(CLEAR_PEAK * (left @ left), len(left) * np.square(left).max())
+    rate = peaks[taper if is_left else 0]
+    period = 2 * np.pi / rate
     if period > (FAINT_PERIOD if is_left else SPARSE_PERIOD) * interval:
         return None
     fine = np.union1d(times, np.linspace(times[0], times[-1], min(int(16 * np.ptp(times) / period), 8 * len(times))))
@@ -143,6 +147,7 @@ def _missed_oscillation(
     is_noise = noise > 0.6 * values.std() and noise > 0.7 * smoothed_noise
     # A rise or a single hump, read ever more sparsely, can have a peak at any rate.
     is_smooth = smoothed_noise < min(noise, 0.3 * values.std()) and np.abs(np.diff(smooth)).sum() < 2.5 * np.ptp(smooth)
-    if not is_left and (is_noise or is_smooth):
+    # At two readings in a period, a sinusoid of any size can pass unseen between them.
+    if np.ptp(curve) > 3 * np.ptp(values) or (not is_left and (is_noise or is_smooth)):
         return None
     return Sketch(fine, curve, _local_mean(np.diff(fine)), min(noise, smoothed_noise), period)

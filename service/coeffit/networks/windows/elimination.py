@@ -112,9 +112,8 @@ class HeldWindows:
         physics[:, :, 1:, :s] = 0
         of_unknowns = slopes[..., seen.state_count :, :]
         spots = (s + seen.unknowns).view(*of_unknowns.shape[3:5], 1).expand_as(of_unknowns)
-        data = slopes.new_zeros(*slopes.shape[:4], physics.shape[3], slopes.shape[5]).scatter_add_(
-            4, spots, of_unknowns
-        )
+        data = slopes.new_zeros(*slopes.shape[:4], physics.shape[3], slopes.shape[5])
+        data.scatter_add_(4, spots, of_unknowns)
         blocks = torch.cat([physics, data.transpose(3, 4).flatten(4)], 4)
         matrix = torch.constant_pad_nd(blocks, (0, 0, 0, 1)).transpose(2, 3).flatten(3).flatten(0, 1)
         self._level = Level(matrix.contiguous(), 0)

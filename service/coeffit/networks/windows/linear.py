@@ -116,9 +116,8 @@ class WindowsLinearisation:
 
     def _weighted(self, data_slope: Tensor, physics_factor: Tensor) -> tuple[Tensor, Tensor]:
         """The physics rows' weights, and the readings' slopes with theirs."""
-        return self.row_weights * physics_factor.view(-1, 1, 1, 1, 1), self.slopes * self.by_slot(data_slope).unsqueeze(
-            4
-        )
+        physics = self.row_weights * physics_factor.view(-1, 1, 1, 1, 1)
+        return physics, self.slopes * self.by_slot(data_slope).unsqueeze(4)
 
     def _at_slots(self, nodes: Tensor, own: Tensor) -> Tensor:
         """(members, experiments, windows, steps, observations, slots)"""

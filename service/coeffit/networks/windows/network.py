@@ -147,6 +147,9 @@ class Windows(Network):
 
     def adapt(self, stage: Stage) -> Tensor:
         before, self.scales = self.scales, self.scales.following(self._nodes(self.weights), stage.physics_weight)
+        if (observed := self.dynamics.observed).plain_states is None and self.scales.spreads.numel():
+            context, nodes = self._with_widths(self.mesh.contexts[0]), self._nodes(self.weights)[..., 1:]
+            self.scales = self.scales.as_observed(observed.linearise(context, nodes, self._own)[1], observed.entries)
         is_rescaled = (before.local > 5 * self.scales.local).flatten(1).any(1)
         first, last = self.mesh.forcing.corners_inside(self.mesh.edges)
         errors = self._errors() / (

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from coeffit.networks.network import Stage
 from coeffit.networks.windows.basis import COLLOCATION_WEIGHTS, NODES
+from coeffit.networks.windows.terms import Entries
 from coeffit.problem.batched import Batched
 
 # Continuity between windows, and initial values, weigh this many times what the equations do.
@@ -20,6 +21,8 @@ READINGS_PER_WINDOW = 5
 # A switch's ramp starts as this share of its test's range, narrows by the factor in each stage, and ends as this
 # multiple of the tolerance, within the limits.
 FIRST_SOFTNESS, SHARPENING, LAST_SOFTNESS, SOFTNESS_LIMITS = 0.02, 0.35, 0.3, (1e-6, 3e-4)
+# A state's scale is at most this many times the change in it that would carry a reading across its whole range.
+MOST_UNSEEN = 3.0
 
 _QUADRATURE = np.sqrt([1.0, *COLLOCATION_WEIGHTS])
 
@@ -40,6 +43,8 @@ class Scales(Batched):
     """(members, states)"""
     is_measured: Tensor
     """(members, states): whether the data gave the scale. The others follow the curves."""
+    spreads: Tensor
+    """(members, observations): the range of each one's readings. A forward solve has none."""
     least_share: Tensor
     """(members,): under lognormal noise, the smallest reading over the largest. Otherwise 1."""
     floor: Tensor
@@ -67,6 +72,7 @@ class Scales(Batched):
         return cls(
             overall=overall,
             is_measured=overall > 0,
+            spreads=overall[:, :0],
             least_share=ones,
             floor=ones,
             local=local,
@@ -117,6 +123,17 @@ class Scales(Batched):
         # Away from the readings, as before the first of them, a state can be far larger than they show.
         local = torch.maximum(local, (high - low) / 2)
         return replace(self, overall=overall, floor=floor, local=local.where(local < math.inf, whole))
+
+    def as_observed(self, slopes: Tensor, entries: Entries) -> Self:
+        """Scales no larger than the readings can bear, given the observations' slopes at the collocation points.
+
+        Otherwise a gain could grow without limit, as a volume shrinks, and fit the noise with what the rows let pass.
+        """
+        count = sum(column < self.local.shape[3] for _, column in entries)
+        rows, states = torch.tensor(entries[:count], dtype=torch.long, device=slopes.device).view(-1, 2).T
+        most = MOST_UNSEEN * self.spreads[:, None, None, rows] / slopes[..., :count, :].abs().amin(4)
+        local = self.local.scatter_reduce(3, states.expand_as(most), most.where(most > 0, math.inf), "amin")
+        return replace(self, local=local)
 
     def with_stiffness(self, own_slopes: Tensor) -> Self:
         """`own_slopes` is each rate's slope in its own state, at the collocation points."""

@@ -83,6 +83,7 @@ def start(problems: Sequence[Problem], generators: Sequence[Sequence[np.random.G
     scales = replace(
         Scales.of(mesh.lengths, overall, lengths, density),
         is_measured=by_problem([seeds.is_measured for seeds in drawn]) > 0,
+        spreads=by_problem([_spreads(problem) for problem in problems]),
         least_share=by_problem([_least_share(problem) for problem in problems]),
         readings=by_problem([float(len(problem.readings)) for problem in problems]),
         most_windows=WINDOW_ALLOWANCE
@@ -99,6 +100,11 @@ def start(problems: Sequence[Problem], generators: Sequence[Sequence[np.random.G
 def _filled_out(nodes: np.ndarray, windows: int) -> np.ndarray:
     end = np.broadcast_to(nodes[:, -1:, :, -1:], (len(nodes), windows - nodes.shape[1], *nodes.shape[2:]))
     return np.concatenate([nodes, end], 1)
+
+
+def _spreads(problem: Problem) -> list[float]:
+    readings = problem.readings
+    return [float(np.ptp(readings.values[readings.observation == index])) for index in range(len(problem.observations))]
 
 
 def _least_share(problem: Problem) -> float:
