@@ -56,6 +56,14 @@ def test_a_prediction_carries_the_fits_errors_to_a_longer_time_and_a_new_start()
     assert band.upper - band.estimate == pytest.approx(reach, rel=1e-3, abs=1e-6)
 
 
+def test_one_of_a_fits_experiments_can_be_predicted_alone():
+    seen = noisy(np.outer([2, 5], np.exp(-0.5 * T)), 0.01)
+    table = {"run": np.repeat(["a", "b"], len(T)), "t": np.tile(T, 2), "y": seen.ravel()}
+    fit = coeffit.fit({**DECAY, "experiments": {"by": "run"}}, table, seeds=2)
+    (drawn,) = coeffit.predict(fit, {"run": ["b", "b"], "t": [0, 2]}).trajectories
+    assert drawn.states["y"].estimate == pytest.approx([5, 5 * np.exp(-1)], abs=0.02)
+
+
 def test_a_prediction_under_new_doses():
     model = {**DECAY, "initial": {"y": 0}, "events": [{"column": "dose", "add": "y"}]}
     fit = coeffit.fit(

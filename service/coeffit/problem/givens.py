@@ -41,10 +41,12 @@ def gather_givens(request: SimulateRequest, dataset: Dataset) -> Givens:
     for index, name in enumerate(unknowns.names):
         bare = name.partition("[")[0]
         fitted = kinds.get(bare, [])
+        # An experiment that is run alone does not put its name on its initial values.
+        own = f"{name}[{dataset.experiments[0].name}]" if len(dataset.experiments) == 1 else name
         if name in request.values or bare in request.values:
             values[index] = request.values[name if name in request.values else bare]
-        elif name in estimates or len(fitted) == 1:
-            sources[index] = name if name in estimates else fitted[0]
+        elif found := [each for each in (name, own) if each in estimates] or (fitted if len(fitted) == 1 else []):
+            sources[index] = found[0]
             values[index] = estimates[sources[index]]
         else:
             faults.append(_missing(name, fitted))
