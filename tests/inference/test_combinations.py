@@ -21,3 +21,7 @@ def test_what_stays_still_is_spelt_out(loose, expected):
 
 def test_powers_that_are_not_simple_are_only_local():
     assert fixed_combinations("ab", VALUES[:2], (VALUES[:2] * [1, 0.83])[:, None]) == (["b/a^0.83"], False)
+
+
+def test_a_value_too_small_to_divide_by_still_has_its_sum():
+    assert fixed_combinations(["a", "b"], np.array([1e-320, 2.0]), np.array([[1.0], [-1.0]])) == (["a + b"], True)

@@ -14,8 +14,11 @@ def fixed_combinations(names: Sequence[str], values: np.ndarray, loose: np.ndarr
 
     The flag says whether they are simple enough to be believed far from the estimates.
     """
-    sums = _still_rows(loose)
-    powers = _still_rows(loose / values[:, None]) if values.all() else None
+    if not np.isfinite(loose).all():
+        return [], False
+    with np.errstate(all="ignore"):
+        relative = loose / values[:, None]
+    sums, powers = _still_rows(loose), _still_rows(relative) if np.isfinite(relative).all() else None
     if powers is not None and _roughness(powers) <= min(ROUNDING, _roughness(sums)):
         return [_product(names, row) for row in _rounded(powers)], True
     if _roughness(sums) <= ROUNDING:
