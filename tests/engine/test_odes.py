@@ -285,3 +285,13 @@ def test_every_seed_counts_the_swings_in_a_long_gap():
     best = reference(lambda p: ringing(t, p[0], p[2], p[3], p[1]) - seen, np.array([4, 0.005, 1, 0.1]))
     assert_matches(result, ["k", "c"], *best)
     assert result.parameters["k"].seed_estimates == pytest.approx([best[0][0]] * 8, rel=1e-5)
+
+
+@pytest.mark.parametrize(("time_unit", "unit"), [(1e308, 1), (1e-320, 1), (1, 1e-320)])
+def test_numbers_at_the_ends_of_the_range_give_a_verdict(time_unit, unit):
+    t = np.linspace(0, 1, 20)
+    data = {"t": time_unit * t, "u": unit * noisy(0.8 * np.cos(40 * t), 0.05)}
+    result = coeffit.fit("damped-oscillator", data, seeds=1, time_limit=0.3)
+    assert result.verdict != "ok" or result.parameters["k"].estimate * time_unit == pytest.approx(
+        1600 / time_unit, rel=0.1
+    )

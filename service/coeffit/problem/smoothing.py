@@ -134,7 +134,7 @@ def _missed_oscillation(
     period = 2 * np.pi / rate
     if period > (FAINT_PERIOD if is_left else SPARSE_PERIOD) * interval:
         return None
-    fine = np.union1d(times, np.linspace(times[0], times[-1], min(int(16 * np.ptp(times) / period), 8 * len(times))))
+    fine = np.union1d(times, np.linspace(times[0], times[-1], int(min(8 * len(times), np.ptp(times) / period * 16))))
     nearby = np.searchsorted(times, fine)[:, None] + np.arange(-20, 20)
     is_real, nearby = (nearby >= 0) & (nearby < len(times)), nearby.clip(0, len(times) - 1)
     phase = rate * (times[nearby] - fine[:, None])

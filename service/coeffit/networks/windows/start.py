@@ -173,8 +173,8 @@ def _lay_out(outline: Outline, dynamics: Dynamics, index: int) -> tuple[np.ndarr
     ]
     for each in sketches:
         changes = np.abs(np.diff(each.at(times)))
-        share = np.maximum(share, changes / (2 * MOST_PERIODS * np.ptp(each.values)))
-        share = np.maximum(share, rms(changes) / (2 * np.pi * MOST_PERIODS * each.values.std()))
+        share = np.fmax(share, changes / (2 * MOST_PERIODS * np.ptp(each.values)))
+        share = np.fmax(share, rms(changes) / (2 * np.pi * MOST_PERIODS * each.values.std()))
     share = share.clip(max=1 / LEAST_READINGS)
     share = np.maximum(share, _windows_for_swings(np.diff(times), sketches))
     progress = np.concatenate([[0], np.cumsum(share)])
