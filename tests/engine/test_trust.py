@@ -241,3 +241,10 @@ def test_another_swing_is_tried_in_a_gap(resumes, seed, optima):
     best = reference(lambda p: ringing(t, p[0], p[2], p[3], p[1]) - seen, np.array([1, 0.12, 1, 0.1]))[0]
     assert result.optima[optima - 1].parameters["k"] == pytest.approx(best[0], rel=1e-3)
     assert codes(result) == {"multiple_optima"}
+
+
+def test_gaps_that_hide_every_other_swing_do_not_pass_for_a_slow_oscillation():
+    t = np.concatenate([np.linspace(first, first + 4, 10) for first in (0, 8.5, 17)])
+    seen = noisy(ringing(t, 1, 1, 0, 0.25), 0.17, seed=9)
+    best = reference(lambda p: ringing(t, p[0], p[2], p[3], p[1]) - seen, np.array([1, 0.25, 1, 0.1]))
+    assert_matches(coeffit.fit("damped-oscillator", {"t": t, "u": seen}), ["k", "c"], *best)

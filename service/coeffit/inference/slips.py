@@ -8,7 +8,7 @@ from coeffit.problem.outline import Outline
 from coeffit.problem.quick import median
 
 # An interval may hide a swing if it is this many times the usual one, and this share of a period.
-UNUSUAL, LEAST_PERIODS = 3.0, 0.5
+UNUSUAL, LEAST_PERIODS = 3.0, 0.2
 # The swings that are added or taken away.
 SLIPS = (-2, -1, 1, 2)
 
