@@ -42,10 +42,27 @@ def network(states):
     return model, {"t": t, **dict(zip(model["states"], seen.T, strict=True))}
 
 
+def slabs(count):
+    """Diffusion with k = 1, and a rate of loss for each slab."""
+    model = {
+        "states": ["u"],
+        "space": {"x": [0, np.pi]},
+        "equations": ["u_t = k*u_xx - loss*u"],
+        "parameters": {"k": {"min": 0}, "loss": {"min": 0, "per_experiment": True}},
+        "initial": {"u": "sin(x) + sin(2*x)"},
+        "boundary": [{"at": {"x": end}, "holds": "u = 0"} for end in (0, np.pi)],
+    }
+    random = np.random.default_rng(0)
+    t, x = (axis.ravel() for axis in np.meshgrid(np.linspace(0, 1, 8), np.linspace(0.3, 2.8, 5)))
+    exact = np.exp(-random.uniform(0.3, 0.6, (count, 1)) * t) * sum(np.exp(-n * n * t) * np.sin(n * x) for n in (1, 2))
+    return model, [{"t": t, "x": x, "u": row} for row in exact + 0.01 * random.normal(size=exact.shape)]
+
+
 JOBS = {
     "readings": (lambda size: (RINGING, ringing(size, 50)), (10_000, 100_000, 1_000_000)),
     "periods": (lambda size: (RINGING, ringing(10 * size, size)), (50, 500)),
     "experiments": (lambda size: (EACH_DAMPED, [ringing(40, 4, seed) for seed in range(size)]), (10, 100, 1000)),
+    "slabs": (slabs, (10, 100)),
     "files": (lambda size: (RINGING, [ringing(40, 4, seed) for seed in range(size)]), (50, 500)),
     "states": (network, (20,)),
 }
