@@ -6,6 +6,13 @@ import coeffit
 from truth import DECAY, assert_matches, integrate, noisy, reference
 
 LAG = {"states": ["y"], "equations": ["tau*y' = gain*q - y"], "parameters": ["tau", "gain"], "initial": {"y": 0}}
+DOSED = {
+    **DECAY,
+    "parameters": ["k", "V"],
+    "initial": {"y": 0},
+    "events": [{"column": "dose", "add": "y"}],
+    "observe": {"c": "y/V"},
+}
 
 
 @pytest.mark.parametrize("between", ["hold", "linear"])
@@ -41,14 +48,7 @@ def test_a_reading_at_a_dose_is_taken_just_before_it():
         return sum(amount / volume * np.exp(-k * (t - at)) * (t > at) for at, amount in doses.items())
 
     seen = noisy(level(0.2, 3), 0.05)
-    model = {
-        **DECAY,
-        "parameters": ["k", "V"],
-        "initial": {"y": 0},
-        "events": [{"column": "dose", "add": "y"}],
-        "observe": {"c": "y/V"},
-    }
-    result = coeffit.fit(model, {"t": t, "dose": [doses.get(at, np.nan) for at in t], "c": seen})
+    result = coeffit.fit(DOSED, {"t": t, "dose": [doses.get(at, np.nan) for at in t], "c": seen})
     assert_matches(result, ["k", "V"], *reference(lambda p: level(*p) - seen, [0.2, 3]))
 
 
@@ -180,15 +180,8 @@ def doses_and_readings(seed, count, k, sd):
     def level(k, volume):
         return sum(a / volume * np.exp(-k * (t - at)) * (t > at) for at, a in zip(t, amounts, strict=True) if a > 0)
 
-    model = {
-        **DECAY,
-        "parameters": ["k", "V"],
-        "initial": {"y": 0},
-        "events": [{"column": "dose", "add": "y"}],
-        "observe": {"c": "y/V"},
-    }
     seen = noisy(level(k, 3), sd, seed)
-    return model, {"t": t, "dose": amounts, "c": seen}, lambda p: level(*p) - seen
+    return DOSED, {"t": t, "dose": amounts, "c": seen}, lambda p: level(*p) - seen
 
 
 @pytest.mark.parametrize(("seed", "count", "sd"), [(3, 42, 0.2), (4, 14, 0.1)])

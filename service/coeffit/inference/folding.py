@@ -45,8 +45,7 @@ def whole_axes(root: np.ndarray, priors: np.ndarray) -> Axes:
 
 def folded_axes(blocks: Blocks, slopes: np.ndarray, priors: np.ndarray, limits: np.ndarray) -> Axes:
     """The same from blocks in the user's units. Under its member's limit, an own direction follows no shared one."""
-    columns, own, shared = (each.cpu().numpy() for each in blocks)
-    places = np.hstack([own, np.tile(shared, (len(own), 1))])
+    columns, own, shared, places = (each.cpu().numpy() for each in (*blocks, blocks.places))
     matrix, count = np.nan_to_num(columns * slopes[:, places, None]).mT, own.shape[1]
     matrix = np.concatenate([matrix, priors[:, own, None] * np.eye(count, matrix.shape[3])], 2)
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -39,6 +40,11 @@ class Blocks(NamedTuple):
     own: Tensor
     """(experiments, own): the indices of the unknowns that each has to itself."""
     shared: Tensor
+
+    @property
+    def places(self) -> Tensor:
+        """(experiments, own + shared): the unknown that each column stands for."""
+        return torch.cat([self.own, self.shared.expand(len(self.own), -1)], 1)
 
 
 class Elimination(Protocol):

@@ -77,7 +77,7 @@ def _root_rows(saved: Covariance, wanted: set[str]) -> dict[str, np.ndarray]:
     common = _root(shared / sizes / sizes[:, None])
     rows = {saved.names[index]: row for index, row in zip(kept, common * sizes[:, None], strict=True)}
     inverse = np.linalg.pinv(common, 1e-7).T / sizes[:, None]
-    for each in saved.by_experiment:
+    for each in (own for own in saved.by_experiment if not wanted.isdisjoint(own.names)):
         with_shared, own = np.split(np.array(each.matrix), [len(saved.names)], 1)
         sizes = np.sqrt(np.diag(own).clip(min=1e-300))[:, None]
         through = with_shared[:, kept] @ inverse / sizes

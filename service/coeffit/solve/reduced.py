@@ -51,7 +51,7 @@ class Arrow:
     def __init__(self, blocks: Blocks, scale: Tensor, diagonal: Tensor) -> None:
         """Each unknown's column is multiplied by its `scale`."""
         self._own, self._shared, self._diagonal = blocks.own, blocks.shared, diagonal
-        self._places = torch.cat([blocks.own, blocks.shared.expand(len(blocks.own), -1)], 1)
+        self._places = blocks.places
         self._columns = blocks.columns * scale[:, self._places, None]
 
     def times(self, step: Tensor) -> Tensor:

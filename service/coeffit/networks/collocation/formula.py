@@ -36,8 +36,11 @@ class Formula:
         unknowns = problem.unknowns
         self.expressions, self.jets = expressions, statement.jets(*expressions)
         self._count, self._fields, self._device = len(points), unknowns.fields, problem.device
-        self.experiments, self._width, self._column_of = points.experiment, table.shape[1], np.empty(len(unknowns), int)
-        self._column_of[table] = np.arange(self._width)
+        self.experiments, self._width = points.experiment, table.shape[1]
+        column_of = np.empty(len(unknowns), int)
+        column_of[table] = np.arange(self._width)
+        self._column_of = torch.as_tensor(column_of, device=self._device)
+        self._first_column = {name: int(column_of[field.columns.start]) for name, field in self._fields.items()}
         used = symbols(*expressions)
         self._known = {symbol: problem.tensor(values) for symbol, values in known_at(problem, points, used).items()}
         self._columns = {
@@ -67,13 +70,12 @@ class Formula:
         # A slope such as that of a square root at 0 must not spoil every other row's step.
         slopes = [slope.nan_to_num_(0.0, 0.0, 0.0) for slope in slopes]
         by_unknown = values.new_zeros(*values.shape, self._width)
-        column_of = torch.as_tensor(self._column_of, device=self._device)
         for symbol, slope in zip(self._sought, slopes[len(self.jets) :], strict=True):
             if symbol in self._columns:
-                columns = column_of[self._columns[symbol]][:, None, None].expand(*slope.shape, 1)
+                columns = self._column_of[self._columns[symbol]][:, None, None].expand(*slope.shape, 1)
                 by_unknown.scatter_add_(-1, columns, slope[..., None])
             else:
-                first, part = self._column_of[self._fields[symbol.name].columns.start], features[symbol][..., None, :]
+                first, part = self._first_column[symbol.name], features[symbol][..., None, :]
                 by_unknown[..., first : first + part.shape[-1]].addcmul_(slope[..., None], part)
         return Slopes(values, dict(zip(self.jets, slopes, strict=False)), by_unknown)
 

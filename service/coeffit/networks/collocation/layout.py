@@ -194,9 +194,8 @@ class Layout(ABC):
                 present = (jets[jet] - (0 if jet.by else self.scales.offset[jet.name])).abs() * (rule.role != "prior")
                 reach += slope.abs() * present.clamp(min=self.scales.of(jet))[..., None]
             # A condition on a field alone has no state to move.
-            by_unknowns = (slopes.by_unknown * unknowns[:, None, None, self.table[0]]).abs().sum(
-                -1
-            ) + slopes.values.abs()
+            by_each = slopes.by_unknown * unknowns[:, None, None, self.table[0]]
+            by_unknowns = by_each.abs().sum(-1) + slopes.values.abs()
             shares = block.weight.square() / block.weight.square().sum()
             size, spare = ((part * shares).nan_to_num(0.0).sum(1) for part in (reach, by_unknowns))
             if rule.role == "prior":
