@@ -114,7 +114,7 @@ def _run_stage(
     last = most if last_weight is None else most.clamp(max=last_weight)
     is_last = weight >= 0.5 * last
     record.is_fine = is_last | (weight >= FINE_WEIGHT)
-    is_strict, before = may_settle(record, is_last) & schedule.is_exact, network.unknowns.clone()
+    is_strict, before = may_settle(population, record, is_last) & schedule.is_exact, network.unknowns.clone()
     # Where the penalty is to stay, its own minimum matters as much as the deviance's.
     relative = 1e-5 if last_weight or not schedule.is_exact else 0.02
     is_stationary = minimise(population, Goal(schedule.steps_per_stage, relative=relative, is_strict=is_strict), watch)

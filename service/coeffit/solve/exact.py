@@ -25,9 +25,14 @@ CALM = 0.15
 LEAP_DAMPING = 10.0
 
 
-def may_settle(record: Record, is_last: Tensor) -> Tensor:
+def may_settle(population: Population, record: Record, is_last: Tensor) -> Tensor:
     """Whether the coming stage should end with the strict test. A restart at a fine weight may at once."""
-    return ~record.is_settled & record.is_fine & (is_last | (record.penalty < NEAR_PENALTY) | record.penalty.isinf())
+    is_due = is_last | _is_near(population, record.penalty) | record.penalty.isinf()
+    return ~record.is_settled & record.is_fine & is_due
+
+
+def _is_near(population: Population, penalty: Tensor) -> Tensor:
+    return penalty < (NEAR_SHARE * population.likelihood.count).clamp(min=NEAR_PENALTY)
 
 
 def steer_exact(population: Population, record: Record, end: StageEnd) -> tuple[Tensor, Tensor]:
@@ -44,8 +49,7 @@ def steer_exact(population: Population, record: Record, end: StageEnd) -> tuple[
 
     moved = chart.coordinates(population.network.unknowns) - chart.coordinates(end.unknowns_before)
     is_calm = is_at_rest & (moved.abs() < CALM).all(1) & (weight < 0.5 * NOISE_WEIGHT)
-    near = (NEAR_SHARE * population.likelihood.count).clamp(min=NEAR_PENALTY)
-    is_near = record.is_fine & end.is_stationary & (end.penalty < near)
+    is_near = record.is_fine & end.is_stationary & _is_near(population, end.penalty)
     rise = torch.full_like(weight, STRIDE).where(is_calm | is_near, STEP)
     rise = rise.where(~(record.is_fine & is_small), torch.where(record.is_settled & ~has_leapt, LEAP, 1.0))
     # A leap that lost the optimum has met something that the smaller weight hid. Go back, and stride.

@@ -36,7 +36,7 @@ def first_meshes(statement: Statement, scales: Scales, quenched: Sequence[Face],
     problem = statement.problem
     time, (space,) = problem.system.time, problem.system.model.space
     nodes = max(SPACE_NODES, 1 + max(statement.order(output, space) for output in statement.outputs))
-    meshes = []
+    meshes, for_logs = [], _intervals_for_logs(statement) * scales.has_data
     for index, run in enumerate(problem.dataset.experiments):
         box = box_of(problem, index)
         counts = {name: scales.rates[name] * np.ptp(ends) / RADIANS_PER_INTERVAL for name, ends in box.items()}
@@ -48,7 +48,7 @@ def first_meshes(statement: Statement, scales: Scales, quenched: Sequence[Face],
             along = with_edges(along, edges[-side] + (edges[1 - 3 * side] - edges[-side]) * np.array(SPACE_GRADES))
         steps = Axis(np.array([0.0, 1.0]), 1, seed, is_time=True)
         if time in box:
-            edges = np.linspace(*box[time], max(counts[time], _intervals_for_logs(statement) * scales.has_data) + 1)
+            edges = np.linspace(*box[time], max(counts[time], for_logs) + 1)
             kinks = np.concatenate([[], *(signal.times for signal in run.inputs.values())])
             steps = Axis(
                 edges,
