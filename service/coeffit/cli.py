@@ -1,7 +1,5 @@
 """The `coeffit` command: the client's commands, with a local back end and `serve`."""
 
-import atexit
-import gc
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -13,9 +11,6 @@ if TYPE_CHECKING:
 
 
 def _local() -> "Backend":
-    # Searching torch's objects for cycles, as it is imported and again at exit, takes longer than most fits.
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
     from coeffit.local import Local
 
     return Local()

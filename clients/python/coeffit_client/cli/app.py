@@ -1,5 +1,7 @@
 """The commands, and what becomes of their errors."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -79,6 +81,9 @@ def _complain(error: CoeffitError | OSError) -> Status:
 
 
 def run(app: typer.Typer, arguments: Sequence[str] | None, local: "Callable[[], Backend] | None") -> None:
+    # Searching the libraries' objects for cycles, as they are imported and again at exit, takes longer than most fits.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="coeffit", obj=local)
     except (CoeffitError, OSError) as error:
