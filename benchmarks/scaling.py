@@ -1,15 +1,17 @@
 """How time and memory grow with the job, on synthetic data: python benchmarks/scaling.py [NAME ...]
 
-Times are CPU seconds on one thread. Memory is the process's peak, and what the fit added to it.
+Times are CPU seconds on one thread. Memory is the process's peak, and what the fit added to it. A job's sizes take
+turns, so that a slow spell hits them alike, and the median counts. A factor is over the row above.
 """
 
 import sys
 import time
 
 import numpy as np
-from measure import alone, peak_megabytes, ready
+from measure import in_turns, peak_megabytes, ready
 from scipy.linalg import expm
 
+REPEATS = 5
 RINGING = {"states": ["u"], "equations": ["u'' + c*u' + k*u = 0"], "parameters": {"k": {"min": 0}, "c": {"min": 0}}}
 EACH_DAMPED = RINGING | {"parameters": {"k": {"min": 0}, "c": {"min": 0, "per_experiment": True}}}
 
@@ -79,13 +81,20 @@ def run(name, size):
         result = coeffit.fit(model, data)
         k = result.parameters["k"]
         outcome = f"{result.verdict}, k {(k.estimate - 1) / (k.stderr or np.nan):+.1f} standard errors from the truth"
-    seconds = time.process_time() - before
-    peak = peak_megabytes()
-    return f"| {size:,} {name} | {seconds:.1f} s | {peak:.0f} MB | {peak - memory:.0f} MB | {outcome} |"
+    seconds, peak = time.process_time() - before, peak_megabytes()
+    return seconds, peak, peak - memory, outcome
+
+
+def report(name):
+    sizes, before = JOBS[name][1], None
+    medians = in_turns([(run, name, size) for size in sizes], REPEATS)
+    for size, (seconds, peak, added, outcome) in zip(sizes, medians, strict=True):
+        factors = f"{seconds / before[0]:.1f}, {added / before[1]:.1f}" if before else ""
+        print(f"| {size:,} {name} | {seconds:.1f} s | {peak:.0f} MB | {added:.0f} MB | {factors} | {outcome} |")
+        before = seconds, added
 
 
 if __name__ == "__main__":
-    print("| job | time | peak memory | added | outcome |\n|---|---|---|---|---|")
+    print("| job | time | peak memory | added | factors in time and added memory | outcome |\n" + "|---" * 6 + "|")
     for job in sys.argv[1:] or JOBS:
-        for count in JOBS[job][1]:
-            print(alone(run, job, count), flush=True)
+        report(job)

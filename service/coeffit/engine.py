@@ -31,6 +31,8 @@ IsCancelled = Callable[[], bool]
 
 # One batch holds at most this many readings, counted once for each seed. On a CPU that keeps it near the cache.
 BATCH_READINGS = {"cpu": 18_000, "cuda": 2_000_000}
+# Experiments share one perceptron. With more than this, it takes many minutes and is no help where patches have failed.
+MLP_EXPERIMENTS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +166,7 @@ def _fit(jobs: Sequence[_Job], device: torch.device, watch: Watch) -> list[Resul
             Result(verdict="failed", warnings=warnings, readings=first.readings, seconds=0, provenance=origins[0])
         ]
     is_automatic = options.network == "auto" and first.kind == "windows" and first.dataset.system.model.space
-    if is_automatic and results[0].verdict == "failed":
+    if is_automatic and results[0].verdict == "failed" and len(first.dataset.experiments) <= MLP_EXPERIMENTS:
         results = [_approximately(first, device, watch) or results[0]]
     watch.report("done", 1.0)
     seconds = watch.seconds / len(jobs)

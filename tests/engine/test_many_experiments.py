@@ -7,6 +7,7 @@ from scipy.optimize import brentq
 import coeffit
 from coeffit.inference import correlated, covariance, curvature
 from coeffit.networks.collocation import layout
+from coeffit.networks.patches import network as patches
 from coeffit.networks.windows import linear
 from coeffit_client.errors import InputError
 from coeffit_client.result import Result
@@ -179,23 +180,53 @@ def test_a_fields_smoothness_is_the_same_with_the_experiments_own_unknowns_taken
     assert np.array([apart.lower, apart.upper]) == pytest.approx(np.array([whole.lower, whole.upper]), abs=1e-4)
 
 
-@pytest.mark.parametrize("count", [layout.WORTH_SHARING, 16])
-def test_slabs_with_a_loss_rate_each_match_a_fit_of_the_closed_form(count):
+def slabs(count, mode=2, noise=0.01):
+    """The model, the tables, and the closed form's estimates and errors."""
     model = {
         "states": ["u"],
         "space": {"x": [0, 1]},
         "equations": ["u_t = D*u_xx - k*u"],
         "parameters": {"k": {"min": 0, "per_experiment": True}, "D": {"min": 0}},
-        "initial": {"u": "sin(pi*x) + sin(2*pi*x)"},
+        "initial": {"u": f"sin(pi*x) + sin({mode}*pi*x)"},
         "boundary": [{"at": {"x": end}, "holds": "u = 0"} for end in (0, 1)],
     }
     t, x = (axis.ravel() for axis in np.meshgrid(np.linspace(0, 1, 6), np.linspace(0.1, 0.9, 5)))
 
     def curves(p):
-        return sum(np.exp(-(p[:-1, None] + p[-1] * (n * np.pi) ** 2) * t) * np.sin(n * np.pi * x) for n in (1, 2))
+        return sum(np.exp(-(p[:-1, None] + p[-1] * (n * np.pi) ** 2) * t) * np.sin(n * np.pi * x) for n in (1, mode))
 
     truth = np.append(np.linspace(0.5, 1.5, count), 0.1)
-    seen, is_read = noisy(curves(truth), 0.01), np.arange(len(t)) < len(t) - np.arange(count)[:, None] % 7
+    seen, is_read = noisy(curves(truth), noise), np.arange(len(t)) < len(t) - np.arange(count)[:, None] % 7
     tables = [{"t": t[read], "x": x[read], "u": row[read]} for row, read in zip(seen, is_read, strict=True)]
+    return model, tables, reference(lambda p: (curves(p) - seen)[is_read], truth)
+
+
+@pytest.mark.parametrize("count", [layout.WORTH_SHARING, 16])
+def test_slabs_with_a_loss_rate_each_match_a_fit_of_the_closed_form(count):
+    model, tables, expected = slabs(count)
     result = coeffit.fit(model, tables, seeds=1)
-    assert_matches(result, result.parameters, *reference(lambda p: (curves(p) - seen)[is_read], truth))
+    assert_matches(result, result.parameters, *expected)
+
+
+def test_seeds_of_a_pde_that_step_one_at_a_time_end_where_they_do_together(monkeypatch):
+    model, tables, _ = slabs(2)
+    together = coeffit.fit(model, tables, seeds=3).parameters["D"]
+    monkeypatch.setitem(patches.ENTRIES_IN_STEP, "cpu", 1)
+    apart = coeffit.fit(model, tables, seeds=3).parameters["D"]
+    assert apart.seed_estimates == pytest.approx(together.seed_estimates, abs=0.01 * together.stderr)
+
+
+def test_each_experiment_of_a_pde_has_its_own_room_for_patches(monkeypatch):
+    """The first patches of all nine together are already more than one may have."""
+    monkeypatch.setattr(patches, "MOST_ENTRIES", 120_000)
+    model, tables, expected = slabs(9, mode=5, noise=0.001)
+    result = coeffit.fit(model, tables, seeds=1)
+    assert (result.verdict, result.provenance.network) == ("ok", "windows")
+    assert_matches(result, result.parameters, *expected)
+
+
+def test_experiments_that_leave_no_room_for_patches_fail_and_say_so(monkeypatch):
+    monkeypatch.setattr(patches, "MOST_IN_ALL", 120_000)
+    result = coeffit.fit(*slabs(9, mode=5, noise=0.001)[:2], seeds=1)
+    assert (result.verdict, result.provenance.network) == ("failed", "windows")
+    assert "The 9 experiments leave no room for finer patches" in result.warnings[0].message

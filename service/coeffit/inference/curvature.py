@@ -22,7 +22,7 @@ FLAT, SOLVER_ERROR = 1e-2, 3e-7
 FLAT_EXCESS = 10.0
 # The weights are damped only enough to keep a start that the data never see from being singular.
 LEAST_DAMPING = 1e-8
-# Where the weights take up less than this of a degree of freedom, the unknowns alone decide the curves.
+# Where the weights take less than this of a degree of freedom from any experiment, the unknowns decide the curves.
 NO_FREEDOM = 1e-4
 # Directions are followed in blocks of about this many predictions, which bounds the memory used.
 BLOCK = 200_000
@@ -137,8 +137,10 @@ def _decompose(
     spread, absorbed = elimination.spread().unflatten(0, (members, -1)), torch.zeros_like(information)
     for part in standardised(spread, steps.new_zeros(*spread.shape[:2], steps.shape[2])):
         absorbed += part.square_().sum(1)
-    leverages = (np.vecdot(influence, influence) + absorbed.cpu().numpy()).clip(max=1)
-    has_freedom = absorbed.sum(1) > NO_FREEDOM
+    taken = absorbed.cpu().numpy()
+    leverages = (np.vecdot(influence, influence) + taken).clip(max=1)
+    most = [np.bincount(p.readings.experiment, taken[m, : len(p.readings)]).max() for m, p in enumerate(problems)]
+    has_freedom = problems[0].tensor(most) > NO_FREEDOM
 
     found, common = [], directions.shape[1] - axes.folded
     for member, problem in enumerate(problems):

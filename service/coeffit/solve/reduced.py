@@ -52,7 +52,7 @@ class Arrow:
         """Each unknown's column is multiplied by its `scale`."""
         self._own, self._shared, self._diagonal = blocks.own, blocks.shared, diagonal
         self._places = blocks.places
-        self._columns = blocks.columns * scale[:, self._places, None]
+        self._columns = blocks.columns.contiguous() * scale[:, self._places, None]
 
     def times(self, step: Tensor) -> Tensor:
         return torch.cat([(step[:, self._places, None] * self._columns).sum(2).flatten(1), self._diagonal * step], 1)

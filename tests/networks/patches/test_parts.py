@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from coeffit.networks.patches.axis import Axis, Layer
-from coeffit.networks.patches.dissection import Factor, plan_levels
+from coeffit.networks.patches.dissection import ENTRIES_AT_ONCE, Factor, plan_levels
 
 EDGES = np.array([0, 0.01, 0.05, 0.3, 0.5, 1])
 
@@ -31,9 +31,11 @@ def test_any_weights_join_smoothly(order, is_periodic):
         assert after == pytest.approx(before, rel=1e-5)
 
 
-@pytest.mark.parametrize("shapes", [[(1, 1)], [(7, 3)], [(2, 9), (5, 4)]])
+@pytest.mark.parametrize("shapes", [[(1, 1)], [(7, 3)], [(2, 9), (5, 4), (1, 2), (3, 1)]])
+@pytest.mark.parametrize("patches_at_once", [1, 25, 1000])
 @pytest.mark.parametrize("is_periodic", [False, True])
-def test_dissection_agrees_with_a_dense_solve(shapes, is_periodic):
+def test_dissection_agrees_with_a_dense_solve(shapes, patches_at_once, is_periodic, monkeypatch):
+    monkeypatch.setitem(ENTRIES_AT_ONCE, "cpu", patches_at_once * 15**2)
     weights, cells, size = [], [], 0
     for index, (slabs, intervals) in enumerate(shapes):
         time, space = Axis(np.arange(slabs + 1.0), 2, 0), Axis(np.arange(intervals + 1.0), 3, 0, False, is_periodic)
@@ -49,7 +51,7 @@ def test_dissection_agrees_with_a_dense_solve(shapes, is_periodic):
     matrices[2] *= -1
 
     levels = plan_levels(weights, np.array(cells), (3, 4), torch.device("cpu"))
-    factor = Factor(levels, torch.tensor(matrices).split(2), torch.tensor(diagonal))
+    factor = Factor(levels, lambda members, patches: torch.tensor(matrices[members, patches]), torch.tensor(diagonal))
     found = factor.solve(torch.tensor(right)).numpy()
     assert found[:2] == pytest.approx(np.linalg.solve(dense, right)[:2], abs=1e-9)
     assert np.isnan(found[2]).any()

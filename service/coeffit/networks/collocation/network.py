@@ -80,13 +80,20 @@ class CollocatedNetwork(Network, Generic[L]):
             batches = zip(weights.split(CURVES_AT_ONCE), unknowns.split(CURVES_AT_ONCE), strict=True)
             return torch.cat([block.values(*batch) for batch in batches])
 
-        points, observed = Points.of(experiment, grid), []
-        for observation, expression in zip(self.problem.observations, statement.observations, strict=True):
-            moved = {**grid, **{name: np.full(len(points), place) for name, place in observation.at.items()}}
-            distinct, back = Points.of(experiment, moved).distinct(moved)
-            values = draw((expression,), Points.of(experiment, distinct))
-            observed.append(values[:, torch.as_tensor(back, device=values.device)])
-        return torch.cat([draw(statement.states, points), *observed], -1)
+        pairs = list(zip(self.problem.observations, statement.observations, strict=True))
+        on_grid = tuple(dict.fromkeys([*statement.states, *(expression for each, expression in pairs if not each.at)]))
+        points = Points.of(experiment, grid)
+        drawn = dict(zip(on_grid, draw(on_grid, points).unbind(2), strict=True))
+        curves = [drawn[state] for state in statement.states]
+        for observation, expression in pairs:
+            if observation.at:
+                moved = {**grid, **{name: np.full(len(points), place) for name, place in observation.at.items()}}
+                distinct, back = Points.of(experiment, moved).distinct(moved)
+                values = draw((expression,), Points.of(experiment, distinct))
+                curves.append(values[:, torch.as_tensor(back, device=values.device), 0])
+            else:
+                curves.append(drawn[expression])
+        return torch.stack(curves, 1).mT
 
     def equation_residuals(self, experiment: int, grids: Sequence[Grid]) -> Tensor:
         inside = {

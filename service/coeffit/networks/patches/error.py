@@ -57,8 +57,9 @@ def estimate_errors(
     if not demand.is_as_given:
         eliminated, step, predictions = _solve(coarse, coarse.value.data, demand)
         shifts = _sensitive_directions(eliminated) if layout.scales.has_data else shifts
-    errors, leeway = {}, FREE_LEEWAY if coarse.value.prior.numel() else 1.0
-    for axis, finer in layout.enriched.items():
+    leeway = FREE_LEEWAY if coarse.value.prior.numel() else 1.0
+
+    def error_in(finer: PatchLayout) -> Error:
         start, settled = layout.carry(torch.cat([weights, weights + step]), finer).split(1)
         fine = Linear(finer, start, unknowns, sizes)
         fine_eliminated, fine_step, fine_predictions = _solve(fine, coarse.value.data, demand)
@@ -71,8 +72,9 @@ def estimate_errors(
         adjoint = fine_eliminated.solver.solve(fine.by_weight.transposed_times(pull[..., None]) + by_change[..., None])
         rows = fine_eliminated.scale * fine.by_weight.times(torch.cat([adjoint, change[..., None]], -1))
         blame = np.abs(np.bincount(finer.row_patches, rows.prod(-1)[0].nan_to_num(0.0, 0.0, 0.0).cpu().numpy()))
-        errors[axis] = Error(size, blame * (size / blame.sum() if blame.any() and size < np.inf else 0.0))
-    return errors
+        return Error(size, blame * (size / blame.sum() if blame.any() and size < np.inf else 0.0))
+
+    return {axis: error_in(finer) for axis, finer in layout.enriched.items()}
 
 
 def _solve(linear: Linear, target: Tensor, demand: Demand) -> tuple[Eliminated, Tensor, Tensor]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from coeffit.networks.collocation.points import Points
 from coeffit.networks.collocation.scales import Scales
 from coeffit.networks.collocation.statement import Rule, Statement
 from coeffit.networks.patches.axis import Axis
-from coeffit.networks.patches.dissection import Factor, Level, pack, plan_levels
+from coeffit.networks.patches.dissection import Factor, Level, gathered, pack, plan_levels, scattered
 from coeffit_client.model.tree import Symbol
 
 Mesh = tuple[Axis, Axis]
@@ -27,8 +27,6 @@ CARE_POWER = 3
 FADE, FAINTEST = 0.05, 1e-80
 # Each diagonal entry of the Gram matrix is raised by this share, so that rounding cannot leave it without a factor.
 ROUNDING = 2e-15
-# Members are factored in groups with about this many entries in their patches' matrices, to stay in a CPU's cache.
-ENTRIES_AT_ONCE = {"cpu": 200_000, "cuda": 50_000_000}
 
 
 class PatchLayout(Layout):
@@ -200,10 +198,10 @@ class PatchProbe:
         self._offsets = layout.scales.offset
 
     def jets(self, weights: Tensor) -> Jets:
-        local = weights.T[self.weights]
+        local = gathered(weights[None], self.weights)[0]
         jets = {}
         for jet, basis in self._bases.items():
-            values = (basis @ local[:, self._columns[jet.name]]).flatten(0, 1).T.contiguous()
+            values = (local[..., self._columns[jet.name]] @ basis.mT).transpose(0, 1).flatten(1)
             jets[jet] = values if jet.by else values + self._offsets[jet.name]
         return jets
 
@@ -226,26 +224,25 @@ class PatchJacobian:
     parts: Sequence[Tensor]
 
     def times(self, steps: Tensor) -> Tensor:
-        pairs = zip(self.layout.probes, self.parts, strict=True)
-        return torch.cat([(part @ steps[:, probe.weights]).flatten(1, 2) for probe, part in pairs], 1)
+        steps, pairs = steps.mT.contiguous(), zip(self.layout.probes, self.parts, strict=True)
+        return torch.cat([(gathered(steps, probe.weights) @ part.mT).mT.flatten(1, 2) for probe, part in pairs], 1)
 
     def transposed_times(self, rows: Tensor) -> Tensor:
-        total = rows.new_zeros(len(self.parts[0]), len(self.layout.metric), rows.shape[2])
+        total = rows.new_zeros(len(self.parts[0]), rows.shape[2], len(self.layout.metric))
         for probe, part, piece in zip(self.layout.probes, self.parts, self._pieces(rows), strict=True):
-            total.index_add_(1, probe.weights.flatten(), (part.mT @ piece).flatten(1, 2))
-        return total
+            total.scatter_add_(*scattered(probe.weights, piece.mT.contiguous() @ part))
+        return total.mT
 
     def factor(self, row_scale: Tensor, diagonal: Tensor) -> Factor:
-        at_once = max(ENTRIES_AT_ONCE[diagonal.device.type] // self.layout.entries, 1)
-        groups = (slice(first, first + at_once) for first in range(0, len(diagonal), at_once))
-        return Factor(self.layout.levels, (self._grams(members, row_scale) for members in groups), diagonal)
+        return Factor(self.layout.levels, partial(self._grams, self._pieces(row_scale[..., None])), diagonal)
 
-    def _grams(self, members: slice, row_scale: Tensor) -> Tensor:
-        scales, features = row_scale[members, :, None], self.parts[0].shape[-1]
-        matrices = row_scale.new_zeros(len(scales), len(self.layout.cells), features, features)
-        for probe, part, scale in zip(self.layout.probes, self.parts, self._pieces(scales), strict=True):
-            scaled = part[members] * scale
-            matrices.index_add_(1, probe.patch_index, scaled.mT @ scaled)
+    def _grams(self, scales: list[Tensor], members: slice, patches: slice) -> Tensor:
+        some, features = self.parts[0][members], self.parts[0].shape[-1]
+        matrices = some.new_zeros(len(some), patches.stop - patches.start, features, features)
+        for probe, part, scale in zip(self.layout.probes, self.parts, scales, strict=True):
+            chunks = slice(*np.searchsorted(probe.patch, [patches.start, patches.stop]))
+            scaled = part[members, chunks] * scale[members, chunks]
+            matrices.index_add_(1, probe.patch_index[chunks] - patches.start, scaled.mT @ scaled)
         matrices.diagonal(dim1=-2, dim2=-1).mul_(1 + ROUNDING)
         return matrices
 

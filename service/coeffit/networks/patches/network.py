@@ -22,8 +22,10 @@ from coeffit.networks.patches.switches import SOFTNESS, softened
 from coeffit.problem.problem import Problem
 from coeffit_client.model.tree import Symbol
 
-# Entries in the patches' matrices, for one member. With 8 members this keeps a fit under 2 GB.
-MOST_ENTRIES = 3_500_000
+# Entries in one member's patches' matrices, for each experiment and in all. A fit takes about 250 bytes for each.
+MOST_ENTRIES, MOST_IN_ALL = 3_500_000, 14_000_000
+# Members take steps in parts with no more entries than this.
+ENTRIES_IN_STEP = {"cpu": 1_500_000, "cuda": 100_000_000}
 # A small physics weight avoids wrong optima, but only readings all over the box can hold the curves at one.
 MAPPED_FIRST_WEIGHT = 0.1
 ROUNDS_PER_STAGE = 3
@@ -70,6 +72,9 @@ class PatchNetwork(CollocatedNetwork[PatchLayout]):
         layout = PatchLayout(statement, scales, self._plan)
         super().__init__(layout, unknowns.new_zeros(len(unknowns), len(layout.metric)), unknowns)
 
+    def members_at_once(self) -> int:
+        return max(ENTRIES_IN_STEP[self.weights.device.type] // self.layout.entries, 1)
+
     def reach(self, horizon: float) -> None:
         """Past its last edge, a solution stays as it was there, which is the first guess for what comes next."""
         meshes = []
@@ -112,12 +117,17 @@ class PatchNetwork(CollocatedNetwork[PatchLayout]):
         noise = torch.maximum(sd, (FORWARD_NOISE if is_forward else LEAST_NOISE) * spread)
         share = float((noise / spread).mean())
         demand = Demand(noise, FAULTY, max(5 * share, FAULTY_OVERALL), CHECK_WEIGHT**0.5 / share, is_forward)
-        excess = sum(error.size for error in self._errors(demand).values()) ** 0.5
-        fault = (
+        errors = self._errors(demand)
+        excess = sum(error.size for error in errors.values()) ** 0.5
+        if excess <= 1:
+            return None
+        cause = "The solution may have a front too sharp to resolve, or may not exist."
+        if _halved(self.layout, errors) is self.layout and MOST_ENTRIES * len(self.layout.meshes) > MOST_IN_ALL:
+            cause = f"The {len(self.layout.meshes)} experiments leave no room for finer patches: fit fewer at a time."
+        return (
             f"Solving the equations again with more features changes the answer by {excess:.2g} times what the noise"
-            " allows. The solution may have a front too sharp to resolve, or may not exist."
+            f" allows. {cause}"
         )
-        return None if excess <= 1 else fault
 
     def _is_cleared(self, noise: float) -> bool:
         """Whether the only member's curves are, within the noise, those that last needed no cut."""
@@ -164,4 +174,4 @@ def _halved(layout: PatchLayout, errors: dict[int, Error]) -> PatchLayout:
         old = meshes[index][axis]
         meshes[index][axis] = with_edges(old, old.cuts(chosen[(chosen[:, 0] == index) & (chosen[:, 1] == axis), 2]))
     finer = layout.with_meshes([(time, space) for time, space in meshes])
-    return finer if layout.entries < finer.entries <= MOST_ENTRIES else layout
+    return finer if layout.entries < finer.entries <= min(MOST_ENTRIES * len(meshes), MOST_IN_ALL) else layout
