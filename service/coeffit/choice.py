@@ -13,6 +13,7 @@ from coeffit.networks.network import Start
 from coeffit.networks.patches.network import PatchNetwork
 from coeffit.networks.windows.march import march
 from coeffit.networks.windows.start import start as start_windows
+from coeffit.problem.outline import Outline
 from coeffit.problem.problem import Problem
 from coeffit.problem.watch import Watch
 from coeffit.solve.forward import without_data
@@ -51,14 +52,15 @@ def choose_device(options: Options, kind: Kind, readings: int) -> torch.device:
 
 
 def start_network(
-    kind: Kind, problems: Sequence[Problem], generators: Sequence[Sequence[np.random.Generator]], turn: int
+    kind: Kind, outlines: Sequence[Outline], generators: Sequence[Sequence[np.random.Generator]], turn: int
 ) -> Start:
-    """Only ODEs under `windows` come more than one at a time."""
+    """Only ODEs under `windows` come more than one at a time, and only they look at the outline of their problem."""
+    problem = outlines[0].problem
     if kind == "mlp":
-        return start_fit(MlpNetwork, problems[0], generators[0])
-    if problems[0].system.model.space:
-        return start_fit(PatchNetwork, problems[0], generators[0])
-    return start_windows(problems, generators, turn)
+        return start_fit(MlpNetwork, problem, generators[0])
+    if problem.system.model.space:
+        return start_fit(PatchNetwork, problem, generators[0])
+    return start_windows(outlines, generators, turn)
 
 
 def solve_forward(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from coeffit.inference.residuals import Residuals
 from coeffit.inference.seeds import Seed, contenders, together
@@ -26,6 +27,13 @@ class Outcome:
         """`others` may contend, but were not drawn as seeds and do not count toward the spread."""
         self.seeds, self.contenders = seeds, contenders([*seeds, *others], self.problem)
         self.adopt(self.contenders[0] if self.contenders else max(seeds, key=lambda seed: (seed.is_near, seed.score)))
+
+    def admit(self, found: Sequence[Seed]) -> None:
+        """Let those contend that ended anywhere new, from starts that were tried on purpose."""
+        earlier = [seed for seed in self.contenders if seed not in self.seeds]
+        known = [*(seed for seed in self.seeds if seed.is_converged), *earlier]
+        if new := [seed for seed in found if not any(map(seed.is_beside, known))]:
+            self.rank(self.seeds, [*earlier, *(replace(seed, number=len(self.seeds) + seed.number) for seed in new)])
 
     def adopt(self, best: Seed) -> None:
         if best is not vars(self).get("best"):

@@ -8,18 +8,20 @@ import numpy as np
 import torch
 
 from coeffit.inference.outcome import Outcome, panels
+from coeffit.inference.pace import other_paces
 from coeffit.inference.residuals import Residuals
-from coeffit.inference.seeds import agrees, are_aliases, gather
+from coeffit.inference.seeds import Seed, agrees, are_aliases, gather
 from coeffit.inference.twins import try_twins
 from coeffit.networks.network import Start
+from coeffit.problem.outline import Outline
 from coeffit.problem.problem import Problem
 from coeffit.problem.watch import Watch
 from coeffit.solve.continuation import walk, warm_up
 from coeffit.solve.population import Population
 from coeffit_client.requests import FitOptions
 
-Starter = Callable[[Sequence[Problem], Sequence[Sequence[np.random.Generator]], int], Start]
-"""Draws a network for each problem's generators. Later rounds, counted from 0, get bolder starts."""
+Starter = Callable[[Sequence[Outline], Sequence[Sequence[np.random.Generator]], int], Start]
+"""Draws a network for each outline's generators. Later rounds, counted from 0, get bolder starts."""
 
 # Further rounds of seeds are run while fewer than this many agree on the best, or as many as were asked for.
 AGREEING, MOST_ROUNDS = 3, 4
@@ -28,6 +30,8 @@ AGREEING, MOST_ROUNDS = 3, 4
 MANY_READINGS, CLOSE = 300, 0.1
 # In further rounds, seeds take these first weights in turn. A stiffer start does better on sparse or very noisy data.
 BOLD_WEIGHTS = (1.0, 1.0, 30.0, 30.0, 1000.0, 1000.0, 0.1, 0.1)
+# An oscillation at another pace is tried with a seed for each of these.
+PACE_WEIGHTS = (1.0, 1000.0)
 
 
 def search(
@@ -35,34 +39,54 @@ def search(
 ) -> list[Outcome]:
     """The problems share a model, and are trained as one batch."""
     outcomes = doubtful = [Outcome(problem) for problem in problems]
-    for rounds in range(MOST_ROUNDS):
-        _run_round(doubtful, starter, range(rounds * seeds, (rounds + 1) * seeds), options, watch)
-        if rounds + 1 == MOST_ROUNDS or not (doubtful := _in_doubt(doubtful, seeds, is_first=not rounds)):
+    for turn in range(MOST_ROUNDS):
+        outlines = [Outline(outcome.problem, is_light=turn % 2 == 1) for outcome in doubtful]
+        found = _train(doubtful, outlines, starter, range(turn * seeds, (turn + 1) * seeds), options, watch)
+        for outcome, drawn in zip(doubtful, found, strict=True):
+            outcome.rank([*outcome.seeds, *drawn])
+        if turn + 1 == MOST_ROUNDS or not (doubtful := _in_doubt(doubtful, seeds, is_first=not turn)):
             break
-    try_twins(outcomes, options.physics_weight, watch)
+    if _is_windowed_ode(outcomes[0]):
+        _try_paces(outcomes, starter, options, watch)
+        try_twins(outcomes, options.physics_weight, watch)
     return outcomes
 
 
-def _run_round(outcomes: list[Outcome], starter: Starter, numbers: range, options: FitOptions, watch: Watch) -> None:
+def _is_windowed_ode(outcome: Outcome) -> bool:
+    return not outcome.problem.system.model.space and outcome.best.group.population.network.schedule.is_exact
+
+
+def _try_paces(outcomes: list[Outcome], starter: Starter, options: FitOptions, watch: Watch) -> None:
+    if trials := [(outcome, swing) for outcome in outcomes for swing in other_paces(outcome)]:
+        tried, outlines = [outcome for outcome, _ in trials], [Outline(o.problem, swing=swing) for o, swing in trials]
+        found = _train(tried, outlines, starter, range(len(PACE_WEIGHTS)), options, watch)
+        for outcome, seeds in zip(tried, found, strict=True):
+            outcome.admit(seeds)
+
+
+def _train(
+    outcomes: list[Outcome], outlines: list[Outline], starter: Starter, numbers: range, options: FitOptions, watch: Watch
+) -> list[list[Seed]]:
+    """The seeds with these numbers, from an outline for each outcome."""
     problems, turn = [outcome.problem for outcome in outcomes], numbers.start // len(numbers)
     sources = [np.random.SeedSequence([options.seed, number]) for number in numbers]
-    start = starter(problems, [[np.random.default_rng(source) for source in sources] for _ in problems], turn)
+    start = starter(outlines, [[np.random.default_rng(source) for source in sources] for _ in problems], turn)
     members = torch.arange(len(problems) * len(numbers), device=problems[0].device)
     population = Population.of(problems, members // len(numbers), start)
     population.identity = members % len(numbers)
-    if turn and start.network.schedule.is_exact:
-        factors = problems[0].tensor(BOLD_WEIGHTS)[(population.identity + numbers.start) % len(BOLD_WEIGHTS)]
+    if (turn or outlines[0].swing) and start.network.schedule.is_exact:
+        weights = BOLD_WEIGHTS if turn else PACE_WEIGHTS
+        factors = problems[0].tensor(weights)[(population.identity + numbers.start) % len(weights)]
         population.physics_weight = population.physics_weight * factors
     warm_up(population, start.has_curves, watch)
     to_beat = problems[0].tensor([o.contenders[0].score if o.contenders else -math.inf for o in outcomes])
     groups = walk(population, watch, options.physics_weight, to_beat=to_beat)
-    for outcome, seeds in zip(outcomes, gather(groups, len(problems), numbers.start), strict=True):
-        outcome.rank([*outcome.seeds, *seeds])
+    return gather(groups, len(problems), numbers.start)
 
 
 def _in_doubt(outcomes: list[Outcome], seeds: int, is_first: bool) -> list[Outcome]:
     # A PDE's seeds are dear, and its optima few, so it gets one more round and only if it has no answer.
-    if outcomes[0].problem.system.model.space or not outcomes[0].best.group.population.network.schedule.is_exact:
+    if not _is_windowed_ode(outcomes[0]):
         return [outcome for outcome in outcomes if is_first and not outcome.contenders]
     doubtful: list[Outcome] = []
     agreed: list[Outcome] = []

@@ -1,7 +1,6 @@
 """Rival optima that seeds find only by luck, tried on purpose: a slip, two parameters' places, or one's sign."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -36,10 +35,8 @@ class _Trial(NamedTuple):
 
 
 def try_twins(outcomes: Sequence[Outcome], relaxed_weight: float | None, watch: Watch) -> None:
-    """For an ODE. Where every state is observed, the curves cannot change, so only an exact symmetry is looked for."""
+    """Where every state is observed, the curves cannot change, so only an exact symmetry is looked for."""
     problem = outcomes[0].problem
-    if problem.system.model.space or not outcomes[0].best.group.population.network.schedule.is_exact:
-        return
     slipping = [outcome for outcome in outcomes if outcome.contenders]
     for _ in range(MOST_SLIPS):
         before = {outcome: outcome.best for outcome in slipping}
@@ -88,10 +85,7 @@ def _follow_up(
         to_beat = tensor([outcome.best.score for outcome in panel.outcomes])
         groups = walk(population.select(promising), watch, relaxed_weight, to_beat=to_beat)
         for outcome, found in zip(panel.outcomes, gather(groups, len(trials)), strict=True):
-            twins = [replace(twin, number=len(outcome.seeds) + twin.number) for twin in found]
-            earlier = [seed for seed in outcome.contenders if seed not in outcome.seeds]
-            if twins := [twin for twin in twins if not any(map(twin.is_beside, [*outcome.seeds, *earlier]))]:
-                outcome.rank(outcome.seeds, [*earlier, *twins])
+            outcome.admit(found)
 
 
 def _swaps(outline: Outline, values: np.ndarray) -> list[np.ndarray]:

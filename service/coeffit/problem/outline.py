@@ -11,7 +11,8 @@ from coeffit.problem.problem import Problem
 from coeffit.problem.program import evaluate
 from coeffit.problem.quick import median, rms
 from coeffit.problem.signals import known_at
-from coeffit.problem.smoothing import Sketch, sketch
+from coeffit.problem.smoothing import Sketch, sketch, swinging
+from coeffit.problem.swings import Swing
 from coeffit_client.model.calculus import partial
 from coeffit_client.model.schema import FromData
 from coeffit_client.model.tree import Call, Expression, Symbol, symbols, walk
@@ -33,6 +34,8 @@ class Outline:
     problem: Problem
     is_light: bool = False
     """Whether the readings are smoothed less than is likeliest."""
+    swing: Swing | None = None
+    """The shape that every series is taken to have, in place of smoothing."""
 
     @cached_property
     def sketches(self) -> dict[tuple[int, int], Sketch]:
@@ -41,11 +44,14 @@ class Outline:
         for run in self.problem.readings.runs:
             times, values = run.series.points[self.problem.system.time], run.series.values
             if run.series.observation.noise.kind == "lognormal":
-                logs = sketch(times, np.log(values), self.is_light)
+                logs = self._sketch(times, np.log(values))
                 found[run.experiment, run.observation] = replace(logs, values=np.exp(logs.values))
             else:
-                found[run.experiment, run.observation] = sketch(times, values, self.is_light)
+                found[run.experiment, run.observation] = self._sketch(times, values)
         return found
+
+    def _sketch(self, times: np.ndarray, values: np.ndarray) -> Sketch:
+        return swinging(times, values, self.swing) if self.swing else sketch(times, values, self.is_light)
 
     @cached_property
     def noise(self) -> np.ndarray:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dpbtrf, dpbtrs
 
-from coeffit.problem.quick import median
+from coeffit.problem.quick import median, rms
+from coeffit.problem.swings import Swing
 
 # Weights of the curvature penalty that are tried, for readings one unit apart.
 PENALTIES = 10.0 ** np.arange(-2.0, 9.0)
@@ -61,6 +62,14 @@ def sketch(times: np.ndarray, values: np.ndarray, is_light: bool = False) -> Ske
     heaviest = max(len(times) / LIGHT_STRETCHES, 1.0) if is_light else float(len(times))
     smooth, noise = _whittaker(_ticks(times, spacing), means, counts, PENALTIES[heaviest**4 >= PENALTIES])
     return _missed_oscillation(times, means, smooth, noise) or Sketch(times, smooth, spacing, noise)
+
+
+def swinging(times: np.ndarray, values: np.ndarray, swing: Swing) -> Sketch:
+    """A damped sinusoid through the readings, which goes on where there are none."""
+    period = 2 * np.pi / swing.rate
+    fine = np.linspace(times[0], times[0] + max(np.ptp(times), period), int(16 * np.ptp(times) / period) + 16)
+    noise = rms(swing.through(times, values, times) - values)
+    return Sketch(fine, swing.through(times, values, fine), np.diff(fine), noise, period)
 
 
 def _local_mean(intervals: np.ndarray) -> np.ndarray:

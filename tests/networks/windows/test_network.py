@@ -5,6 +5,7 @@ import torch
 from coeffit.networks.network import Rows
 from coeffit.networks.windows.basis import NODE_POSITIONS, Basis
 from coeffit.networks.windows.start import start
+from coeffit.problem.outline import Outline
 from coeffit.problem.problem import pose
 from coeffit_client.dataset.bind import bind
 from coeffit_client.prepare import fit_request
@@ -38,7 +39,7 @@ def mixed_network(readings):
 
 def network_for(model, tables):
     request, random = fit_request(model, tables), np.random.default_rng(0)
-    network = start([pose(bind(request.model, request.tables), CPU)], [random.spawn(2)]).network
+    network = start([Outline(pose(bind(request.model, request.tables), CPU))], [random.spawn(2)]).network
     network.unknowns += 0.01 * torch.tensor(random.normal(size=tuple(network.unknowns.shape)))
     return network
 

@@ -51,10 +51,10 @@ class _Seeds:
     is_measured: np.ndarray
 
 
-def start(problems: Sequence[Problem], generators: Sequence[Sequence[np.random.Generator]], turn: int = 0) -> Start:
-    """One member for each of each problem's generators. After the first turn, half of them set the guesses aside."""
+def start(outlines: Sequence[Outline], generators: Sequence[Sequence[np.random.Generator]], turn: int = 0) -> Start:
+    """One member for each of each outline's generators. After the first turn, half of them set the guesses aside."""
+    problems = [outline.problem for outline in outlines]
     dynamics, device = Dynamics(problems), problems[0].device
-    outlines = [Outline(problem, is_light=turn % 2 == 1) for problem in problems]
     drawn = [_draw(outline, dynamics, own, turn) for outline, own in zip(outlines, generators, strict=True)]
     owners = [fit for fit, own in enumerate(generators) for _ in own]
     fits = torch.tensor(owners, device=device)
@@ -188,7 +188,7 @@ def _lay_out(outline: Outline, dynamics: Dynamics, index: int) -> tuple[np.ndarr
         edges = np.insert(edges, 0, experiment.start)
     parents = np.searchsorted(regular[1:-1], edges[1:])
     density = max(len(read_at) / len(problem.observations) / (len(regular) - 1) / READINGS_PER_WINDOW, 1.0)
-    is_empty = np.diff(np.searchsorted(times, regular)) == 0
+    is_empty = (np.diff(np.searchsorted(times, regular)) == 0) & (outline.swing is None)
     return edges, np.diff(regular)[parents], np.where(is_empty, EMPTY_DENSITY, density)[parents]
 
 
