@@ -14,7 +14,6 @@ from truth import (
     message,
     noisy,
     reference,
-    ringing,
     spring_data,
 )
 
@@ -230,21 +229,3 @@ def test_a_squared_parameter_has_two_signs_unless_a_guess_settles_it(declared, e
     result = coeffit.fit(model, {"t": T, "u": noisy(np.cos(2 * T), 0.05, seed=1)})
     assert codes(result) == expected
     assert result.parameters["w"].estimate == pytest.approx(2, rel=0.01)
-
-
-@pytest.mark.parametrize(("resumes", "seed", "optima"), [(16, 4, 1), (20, 9, 2)])
-def test_another_swing_is_tried_in_a_gap(resumes, seed, optima):
-    """Every seed misses a swing. With it, the fit is better in the first case and as good in the second."""
-    t = np.concatenate([np.linspace(0, 4, 8), np.linspace(resumes, resumes + 10, 22)])
-    seen = noisy(ringing(t, 1, 1, 0, 0.12), 0.2, seed)
-    result = coeffit.fit("damped-oscillator", {"t": t, "u": seen})
-    best = reference(lambda p: ringing(t, p[0], p[2], p[3], p[1]) - seen, np.array([1, 0.12, 1, 0.1]))[0]
-    assert result.optima[optima - 1].parameters["k"] == pytest.approx(best[0], rel=1e-3)
-    assert codes(result) == {"multiple_optima"}
-
-
-def test_gaps_that_hide_every_other_swing_do_not_pass_for_a_slow_oscillation():
-    t = np.concatenate([np.linspace(first, first + 4, 10) for first in (0, 8.5, 17)])
-    seen = noisy(ringing(t, 1, 1, 0, 0.25), 0.17, seed=9)
-    best = reference(lambda p: ringing(t, p[0], p[2], p[3], p[1]) - seen, np.array([1, 0.25, 1, 0.1]))
-    assert_matches(coeffit.fit("damped-oscillator", {"t": t, "u": seen}), ["k", "c"], *best)

@@ -23,5 +23,5 @@ def test_a_search_is_doubted_if_its_best_is_alone_or_was_hard_to_find_among_near
         Seed(number, np.zeros(1), np.ones(1), score, number < len(scores), True, None, 0)
         for number, score in enumerate(scores + [-1e3] * (count - len(scores)))
     ]
-    found = doubts(SimpleNamespace(seeds=seeds, contenders=seeds[:best]), seeds_in_round=8)
+    found = doubts(SimpleNamespace(seeds=seeds, contenders=seeds[:best]), SimpleNamespace(hollows=[]), 8)
     assert [each.message.partition(" found")[0] for each in found] == [expected] * bool(expected)

@@ -6,6 +6,7 @@ from coeffit.problem.condense import condensed
 from coeffit.problem.outline import Outline
 from coeffit.problem.problem import pose
 from coeffit.problem.smoothing import sketch
+from coeffit.problem.swings import Spectrum
 from coeffit_client.dataset.bind import bind
 from coeffit_client.prepare import fit_request
 from truth import DECAY, noisy
@@ -60,3 +61,15 @@ def test_condensing_keeps_what_least_squares_needs():
 def test_a_fast_oscillation_is_not_condensed_away():
     t = np.arange(20_000.0)
     assert condensed(dataset(DECAY, {"t": t, "y": noisy(np.sin(t), 0.1)})) is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_spectrum_of_uneven_readings_is_what_least_squares_leaves(seed):
+    times = 100 + np.sort(np.random.default_rng(seed).uniform(0, 30, 25))
+    values = noisy(3 + np.exp(-0.03 * (times - 100)) * np.cos(times), 0.05, seed)
+    spectrum = Spectrum(np.ptp(times), np.median(np.diff(times)), len(times))
+    left = spectrum.unexplained(times, values)
+    best = np.unravel_index(left.argmin(), left.shape)
+    assert spectrum[best].rate == pytest.approx(1, abs=0.015)
+    for index in (best, (0, 0), (40, 2)):
+        assert left[index] == pytest.approx(np.sum((spectrum[index].through(times, values, times) - values) ** 2))

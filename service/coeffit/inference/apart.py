@@ -64,6 +64,7 @@ def profile_apart(
         for place, sides in own.items():
             found[int(row[place])] = sides
             for side in sides:
+                side.hollow = None
                 if side.farthest is not None:
                     side.farthest, reached = origin.copy(), side.farthest
                     side.farthest[row] = reached

@@ -89,7 +89,7 @@ def _take_all_readings(outcome: Outcome, problem: Problem) -> None:
     )
     likelihood = Likelihood.of([problem], member.fit, noise[None]).refitted(predictions)
     group = Group(replace(member, network=network, likelihood=likelihood), best.record)
-    outcome.problem = problem
+    outcome.problem, outcome.is_condensed = problem, True
     outcome.adopt(replace(outcome.best, group=group, row=0))
 
 

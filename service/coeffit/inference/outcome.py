@@ -19,6 +19,8 @@ class Outcome:
         self.seeds: list[Seed] = []
         self.contenders: list[Seed] = []
         """The converged seeds that fit as well as any."""
+        self.is_condensed = False
+        """Whether the seeds saw a condensed few of the readings, so their scores are not the answer's."""
         self.fault: str | None = None
         self.equation_residual = math.nan
         self.known_residuals: Residuals | None = None

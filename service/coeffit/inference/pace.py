@@ -49,9 +49,10 @@ def other_paces(outcome: Outcome) -> list[Swing]:
     at = np.linspace(times[0], times[-1], DRAWN_POINTS)
     curves = network.curves(run.experiment, [{system.time: at}], network.weights, network.unknowns).cpu().numpy()
     answer, fitted = curves[0, :, len(system.orders) + run.observation], outcome.residuals.fitted[run.span]
+    margin = STRAYS * float(values.std())
 
     def strays(swing: Swing) -> bool:
         between, there = (swing.through(times, values, each) for each in (at, times))
-        return rms(between - answer) > min(rms(there - fitted), STRAYS * values.std()) + STRAYS * values.std()
+        return rms(between - answer) > margin + min(rms(there - fitted), margin)
 
     return [swing for swing in found if strays(swing)][:MOST_RIVALS]

@@ -10,10 +10,13 @@ from typing import NamedTuple
 import torch
 
 from coeffit.inference.curvature import Curvature
+from coeffit.inference.outcome import Outcome
+from coeffit.inference.seeds import gather
 from coeffit.inference.side import Side
 from coeffit.networks.network import Stage
 from coeffit.problem.batched import stacked
 from coeffit.problem.watch import Watch
+from coeffit.solve.continuation import walk
 from coeffit.solve.levenberg import carry, minimise
 from coeffit.solve.population import Population
 from coeffit.solve.record import FINE_TOLERANCE, Group
@@ -92,5 +95,17 @@ def _march(loose: Population, sides: list[Side], watch: Watch) -> None:
         is_converged = minimise(population, Goal(STEPS, absolute=0.03, is_strict=True), watch).tolist()
         losses, coordinates = population.loss().tolist(), chart.coordinates(network.unknowns).cpu().numpy()
         for row, (side, goal) in enumerate(zip(sides, goals.values(), strict=True)):
-            if not side.accepts(goal, losses[row] - least[side.member], is_converged[row], coordinates[row]):
+            deviance = losses[row] - least[side.member]
+            if not side.accepts(goal, deviance, is_converged[row], coordinates[row]):
                 network.weights[row], network.unknowns[row] = weights[row], unknowns[row]
+            elif side.has_fallen(deviance):
+                side.hollow = population.select(loose.fit.new_tensor([row]))
+                side.hollow.is_fixed = loose.is_fixed[[side.member]]
+
+
+def try_hollow(outcome: Outcome, hollow: Population, relaxed_weight: float | None, watch: Watch) -> bool:
+    """Let go of the held parameter, and train to the end. Returns whether that changed who contends."""
+    before, hollow.fit = outcome.contenders, torch.zeros_like(hollow.fit)
+    hollow.restart(float(hollow.physics_weight))
+    outcome.admit(gather(walk(hollow, watch, relaxed_weight), 1)[0])
+    return outcome.contenders is not before

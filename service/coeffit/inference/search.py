@@ -65,7 +65,12 @@ def _try_paces(outcomes: list[Outcome], starter: Starter, options: FitOptions, w
 
 
 def _train(
-    outcomes: list[Outcome], outlines: list[Outline], starter: Starter, numbers: range, options: FitOptions, watch: Watch
+    outcomes: list[Outcome],
+    outlines: list[Outline],
+    starter: Starter,
+    numbers: range,
+    options: FitOptions,
+    watch: Watch,
 ) -> list[list[Seed]]:
     """The seeds with these numbers, from an outline for each outcome."""
     problems, turn = [outcome.problem for outcome in outcomes], numbers.start // len(numbers)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from coeffit.solve.population import Population
+
 # In the chart's coordinates: the longest stride, and how far without a limit counts as infinity (a factor of 400).
 LONGEST_STRIDE, FAR = 1.0, 6.0
 # An end is found when the root of the deviance is within this share of the threshold's; the rest is interpolated.
@@ -17,6 +19,8 @@ WALL = 0.02
 IMPLAUSIBLE = 20.0
 # A full profile rises in steps of this share of the threshold's root, to this multiple of it.
 TRACE_STEP, TRACE_REACH = 0.25, 1.3
+# A profile that falls again, by this much deviance, is on its way into another optimum.
+DIP = 0.3
 
 
 @dataclass
@@ -40,6 +44,12 @@ class Side:
     longest: float = LONGEST_STRIDE
     farthest: np.ndarray | None = None
     """Every unknown's coordinate at the farthest point inside the interval."""
+    crest: float = 0.0
+    """The highest deviance so far."""
+    hollow_deviance: float = math.inf
+    """The lowest beyond a crest."""
+    hollow: Population | None = None
+    """The refit there, if it is of the whole problem."""
 
     def next_distance(self) -> float | None:
         """None once there is nothing more to learn."""
@@ -75,6 +85,12 @@ class Side:
         if root <= self.threshold:
             self.farthest = coordinates
         return True
+
+    def has_fallen(self, deviance: float) -> bool:
+        """Whether an accepted point is the new lowest beyond a crest."""
+        is_lowest = deviance < min(self.crest - DIP, self.hollow_deviance)
+        self.crest, self.hollow_deviance = max(self.crest, deviance), deviance if is_lowest else self.hollow_deviance
+        return is_lowest
 
     @property
     def end(self) -> float:

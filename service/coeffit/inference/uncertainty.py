@@ -87,6 +87,12 @@ class Uncertainty:
         is_loose[unknowns.scalar_count :] = False
         return np.asarray(is_loose)
 
+    @cached_property
+    def hollows(self) -> list[Side]:
+        """The profiles that fell again on their way out, the deepest first."""
+        fallen = (side for sides in self.sides.values() for side in sides if side.hollow_deviance < math.inf)
+        return sorted(fallen, key=lambda side: side.hollow_deviance)
+
     def _error_given(self, index: int) -> np.ndarray:
         """In the chart's coordinates, were one unknown known."""
         owners = self.problem.unknowns.owners

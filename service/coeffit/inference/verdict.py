@@ -1,7 +1,7 @@
 """From the seeds of each fit to its result."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,10 +9,12 @@ import numpy as np
 
 from coeffit.inference import estimates
 from coeffit.inference.bands import Directions, Drawer, field_estimate
+from coeffit.inference.confirm import confirm
 from coeffit.inference.covariance import correlation, covariance
 from coeffit.inference.diagnostics import diagnose, doubts
 from coeffit.inference.estimates import figure
 from coeffit.inference.outcome import Outcome, panels
+from coeffit.inference.profiles import try_hollow
 from coeffit.inference.residuals import Residuals
 from coeffit.inference.seeds import Seed
 from coeffit.inference.uncertainty import Uncertainty, assess
@@ -22,12 +24,30 @@ from coeffit_client import result
 from coeffit_client.requests import FitOptions
 from coeffit_client.result import FitWarning, NoiseLevel, Provenance, Result, Trajectory
 
+MOST_LOOKS = 2
+
 
 def conclude(
     outcomes: Sequence[Outcome], options: FitOptions, origins: Sequence[Provenance], watch: Watch
 ) -> list[Result]:
-    """`seconds` is left at 0."""
-    results, origin_of = {}, dict(zip(outcomes, origins, strict=True))
+    """`seconds` is left at 0. Where a profile shows the way to another optimum, the fit is concluded again."""
+    results, origin_of, doubtful = {}, dict(zip(outcomes, origins, strict=True)), list(outcomes)
+    for looks_left in reversed(range(MOST_LOOKS)):
+        hollows = {}
+        for outcome, concluded, found in _results(doubtful, options, origin_of, watch):
+            results[outcome] = concluded
+            if looks_left and found and found.hollows and found.hollows[0].hollow and not outcome.is_condensed:
+                hollows[outcome] = found.hollows[0].hollow
+        doubtful = [each for each, start in hollows.items() if try_hollow(each, start, options.physics_weight, watch)]
+        if not doubtful:
+            break
+        confirm(doubtful, [outcome.problem for outcome in doubtful], options.physics_weight, watch)
+    return [results[outcome] for outcome in outcomes]
+
+
+def _results(
+    outcomes: Sequence[Outcome], options: FitOptions, origin_of: Mapping[Outcome, Provenance], watch: Watch
+) -> Iterator[tuple[Outcome, Result, Uncertainty | None]]:
     for panel in (*panels(o for o in outcomes if o.fault), *panels(o for o in outcomes if not o.fault)):
         network, seeds = panel.population.network, [_counted(outcome.seeds) for outcome in panel.outcomes]
         found: Sequence[Uncertainty | None] = [None] * len(panel.residuals())
@@ -40,8 +60,7 @@ def conclude(
         experiments = range(len(panel.problems[0].dataset.experiments))
         by_fit = zip(*(drawer.trajectories(index, network.grids(index)) for index in experiments), strict=True)
         for outcome, own, uncertainty, trajectories in zip(panel.outcomes, seeds, found, by_fit, strict=True):
-            results[outcome] = _result(outcome, own, uncertainty, trajectories, options, origin_of[outcome])
-    return [results[outcome] for outcome in outcomes]
+            yield outcome, _result(outcome, own, uncertainty, trajectories, options, origin_of[outcome]), uncertainty
 
 
 def _counted(seeds: list[Seed]) -> list[Seed]:
@@ -93,8 +112,9 @@ def _findings(outcome: Outcome, found: Uncertainty, options: FitOptions, seeds: 
     worse = sorted((s for s in outcome.seeds if s.is_converged and s not in outcome.contenders), key=lambda s: -s.score)
     optima = estimates.distinct_optima(found, [*outcome.contenders, *worse], log_likelihood)
     rivals = [optimum for seed, optimum in optima if seed in outcome.contenders]
+    of_search = () if rivals[1:] else doubts(outcome, found, seeds)
     return {
-        "warnings": (*diagnose(outcome.residuals, found, rivals), *(() if rivals[1:] else doubts(outcome, seeds))),
+        "warnings": (*diagnose(outcome.residuals, found, rivals), *of_search),
         "correlation": correlation(found),
         "covariance": covariance(found),
         "optima": tuple(optimum for _, optimum in optima),

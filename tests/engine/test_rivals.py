@@ -1,0 +1,94 @@
+"""Optima that every seed misses, and that are looked for on purpose. All data are synthetic."""
+
+import numpy as np
+import pytest
+
+import coeffit
+from coeffit.inference import verdict
+from truth import assert_matches, codes, integrate, message, noisy, reference, ringing
+
+VAN_DER_POL = {
+    "states": ["x"],
+    "equations": ["x'' = mu*(1 - x^2)*x' - w*x"],
+    "parameters": {"mu": {"min": 0}, "w": {"min": 0}},
+}
+
+
+@pytest.mark.parametrize(("resumes", "seed", "optima"), [(16, 4, 1), (20, 9, 2)])
+def test_another_swing_is_tried_in_a_gap(resumes, seed, optima):
+    """Every seed misses a swing. With it, the fit is better in the first case and as good in the second."""
+    t = np.concatenate([np.linspace(0, 4, 8), np.linspace(resumes, resumes + 10, 22)])
+    seen = noisy(ringing(t, 1, 1, 0, 0.12), 0.2, seed)
+    result = coeffit.fit("damped-oscillator", {"t": t, "u": seen})
+    best = reference(lambda p: ringing(t, p[0], p[2], p[3], p[1]) - seen, np.array([1, 0.12, 1, 0.1]))[0]
+    assert result.optima[optima - 1].parameters["k"] == pytest.approx(best[0], rel=1e-3)
+    assert codes(result) == ({"multiple_optima"} if optima > 1 else set())
+
+
+def test_swings_are_counted_again_in_a_gap_where_no_sinusoid_follows_them():
+    """A wide pendulum speeds up as it dies away. Every seed ends at w2 = 0.74."""
+    t = np.concatenate([np.linspace(0, 12, 12), np.linspace(55, 75, 22)])
+
+    def curve(p):
+        return integrate(lambda _, y: [y[1], -p[0] * np.sin(y[0]) - p[1] * y[1]], p[2:], t)[0]
+
+    seen = noisy(curve([1, 0.03, 2.5, 0]), 0.4, seed=3)
+    best = reference(lambda p: curve(p) - seen, np.array([1, 0.03, 2.5, 0.01]))
+    assert_matches(coeffit.fit("pendulum", {"t": t, "theta": seen}), ["w2", "c"], *best)
+
+
+def test_gaps_that_hide_every_other_swing_do_not_pass_for_a_slow_oscillation():
+    t = np.concatenate([np.linspace(first, first + 4, 10) for first in (0, 8.5, 17)])
+    seen = noisy(ringing(t, 1, 1, 0, 0.25), 0.17, seed=9)
+    best = reference(lambda p: ringing(t, p[0], p[2], p[3], p[1]) - seen, np.array([1, 0.25, 1, 0.1]))
+    assert_matches(coeffit.fit("damped-oscillator", {"t": t, "u": seen}), ["k", "c"], *best)
+
+
+def two_glimpses(seed):
+    """Under half a swing at either end of three, and SciPy's fit from the truth."""
+    t = np.concatenate([np.linspace(0, 2.5, 6), np.linspace(15, 18, 7)])
+    seen = noisy(ringing(t, 1, 1, 0, 0.05), 0.08, seed)
+    return {"t": t, "u": seen}, reference(
+        lambda p: ringing(t, p[0], p[2], p[3], p[1]) - seen, np.array([1, 0.05, 1, 0.1])
+    )
+
+
+def test_a_faster_oscillation_is_tried_through_uneven_readings_also_in_a_batch():
+    """In the first two, every seed ends at k = 0.36."""
+    tables, expected = zip(*map(two_glimpses, (2, 5, 0)), strict=True)
+    assert_matches(coeffit.fit("damped-oscillator", tables[0]), ["k", "c"], *expected[0])
+    found = coeffit.batch("damped-oscillator", list(tables))["k"]
+    assert list(found) == pytest.approx([best[0] for best, _ in expected], rel=1e-3)
+
+
+def test_two_paces_that_fit_equally_well_are_both_listed():
+    table, (best, _) = two_glimpses(3)
+    result = coeffit.fit("damped-oscillator", table)
+    assert codes(result) == {"multiple_optima"}
+    assert [each.parameters["k"] for each in result.optima[:2]] == pytest.approx([0.36, best[0]], abs=0.005)
+
+
+def limit_cycle(seed):
+    t = np.linspace(0, 60, 60)
+
+    def curve(p):
+        return integrate(lambda _, y: [y[1], p[0] * (1 - y[0] ** 2) * y[1] - p[1] * y[0]], p[2:], t)[0]
+
+    truth = np.array([0.8, 1, 1.5, 0.7])
+    seen = noisy(curve(truth), 0.35, seed)
+    return {"t": t, "x": seen}, reference(lambda p: curve(p) - seen, truth)
+
+
+@pytest.mark.parametrize("seed", [17, 20])
+def test_a_profile_that_falls_again_leads_to_the_optimum_beyond(seed):
+    """Every seed ends near mu = 0, which fits nearly as well."""
+    table, expected = limit_cycle(seed)
+    result = coeffit.fit(VAN_DER_POL, table)
+    assert_matches(result, ["mu", "w"], *expected)
+    assert codes(result) == {"multiple_optima"}
+
+
+def test_an_answer_that_its_own_profile_beats_is_not_ok(monkeypatch):
+    monkeypatch.setattr(verdict, "MOST_LOOKS", 1)
+    result = coeffit.fit(VAN_DER_POL, limit_cycle(21)[0])
+    assert "Another value of mu fits better" in message(result, "multiple_optima")
