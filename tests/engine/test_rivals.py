@@ -2,16 +2,21 @@
 
 import numpy as np
 import pytest
+from scipy.integrate import odeint
 
 import coeffit
 from coeffit.inference import verdict
-from truth import assert_matches, codes, integrate, message, noisy, reference, ringing
+from truth import assert_matches, codes, message, noisy, reference, ringing
 
 VAN_DER_POL = {
     "states": ["x"],
     "equations": ["x'' = mu*(1 - x^2)*x' - w*x"],
     "parameters": {"mu": {"min": 0}, "w": {"min": 0}},
 }
+
+
+def solved(rates, first, t):
+    return odeint(rates, first, t, rtol=1e-11, atol=1e-12, mxstep=10_000)[:, 0]
 
 
 @pytest.mark.parametrize(("resumes", "seed", "optima"), [(16, 4, 1), (20, 9, 2)])
@@ -30,7 +35,7 @@ def test_swings_are_counted_again_in_a_gap_where_no_sinusoid_follows_them():
     t = np.concatenate([np.linspace(0, 12, 12), np.linspace(55, 75, 22)])
 
     def curve(p):
-        return integrate(lambda _, y: [y[1], -p[0] * np.sin(y[0]) - p[1] * y[1]], p[2:], t)[0]
+        return solved(lambda y, _: [y[1], -p[0] * np.sin(y[0]) - p[1] * y[1]], p[2:], t)
 
     seen = noisy(curve([1, 0.03, 2.5, 0]), 0.4, seed=3)
     best = reference(lambda p: curve(p) - seen, np.array([1, 0.03, 2.5, 0.01]))
@@ -72,7 +77,7 @@ def limit_cycle(seed):
     t = np.linspace(0, 60, 60)
 
     def curve(p):
-        return integrate(lambda _, y: [y[1], p[0] * (1 - y[0] ** 2) * y[1] - p[1] * y[0]], p[2:], t)[0]
+        return solved(lambda y, _: [y[1], p[0] * (1 - y[0] ** 2) * y[1] - p[1] * y[0]], p[2:], t)
 
     truth = np.array([0.8, 1, 1.5, 0.7])
     seen = noisy(curve(truth), 0.35, seed)
