@@ -1,13 +1,15 @@
 """How often a fit with no guesses reaches the optimum, over random synthetic problems from the ODE templates.
 
-python benchmarks/reliability.py [--problems 300] [--first 0]
+python benchmarks/reliability.py [--problems 300] [--first 0] [--gaps]
 
 True values, units, sampling and noise are random. The optimum is what SciPy finds from the true values.
+With --gaps, only the oscillators are drawn, and about half their readings are missing.
 """
 
 import argparse
 import time
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 from synthetic import Truth, deviance
@@ -115,12 +117,28 @@ TEMPLATES = {
     "sir": sir,
     "lotka-volterra": lotka_volterra,
 }
+OSCILLATORS = ["damped-oscillator", "pendulum", "lotka-volterra"]
 
 
-def draw(number):
+def with_gaps(times, random):
+    """With one long gap, in bursts, or a random few. At least 10 are left."""
+    share, kind = times / times[-1], random.integers(3)
+    if kind == 0:
+        is_kept = (share < random.uniform(0.1, 0.25)) | (share > random.uniform(0.75, 0.9))
+    elif kind == 1:
+        is_kept = share * random.uniform(2, 8) % 1 < random.uniform(0.3, 0.5)
+    else:
+        is_kept = (share == 0) | (random.random(len(times)) < 0.5)
+    return times[is_kept] if is_kept.sum() >= 10 else times
+
+
+def draw(number, has_gaps=False):
     """The template, the table in its random units, the data's unit, the optimum's deviance, and the noise's share."""
-    random, template = np.random.default_rng(number), list(TEMPLATES)[number % len(TEMPLATES)]
+    random, names = np.random.default_rng(number), OSCILLATORS if has_gaps else list(TEMPLATES)
+    template = names[number % len(names)]
     truth = TEMPLATES[template](random)
+    if has_gaps:
+        truth = replace(truth, times=with_gaps(truth.times, random))
     exact, noise = truth.solve(), between(random, 1e-3, 0.2)
     readings = exact + noise * np.ptp(exact, axis=0) * random.normal(size=exact.shape)
     unit = 1.0 if template == "pendulum" else between(random, 1e-6, 1e6)
@@ -132,10 +150,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", type=int, default=300)
     parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--gaps", action="store_true")
     options = parser.parse_args()
     outcomes, seconds = Counter(), []
     for number in range(options.first, options.first + options.problems):
-        template, table, unit, optimum, noise = draw(number)
+        template, table, unit, optimum, noise = draw(number, options.gaps)
         before = time.process_time()
         result = coeffit.fit(template, table)
         seconds.append(time.process_time() - before)

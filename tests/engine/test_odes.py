@@ -270,7 +270,7 @@ def test_a_ring_down_with_a_long_noisy_tail_is_not_taken_for_noise(readings, per
     assert_matches(coeffit.fit("damped-oscillator", {"t": t, "u": seen}), ["k", "c"], *best)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_ring_down_that_is_over_in_a_tenth_of_a_noisy_record(seed):
     t = np.arange(70) * 2 * np.pi / 6.5
     seen = noisy(ringing(t, 1, -0.7, -0.7, 0.35), 0.17, seed)

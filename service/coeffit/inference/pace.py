@@ -9,8 +9,10 @@ from coeffit.problem.swings import Spectrum, Swing
 
 # Readings are uneven if an interval is this many times the usual one.
 UNEVEN = 2.0
+# Even ones are looked at only if the answer leaves this share of their variance, as when it takes a swing for noise.
+UNEXPLAINED = 0.4
 # The spectrum is of no more than this many of each series' readings.
-MOST_READINGS = 100
+MOST_READINGS = 150
 # A sinusoid is only roughly a model's curve, so it may leave this share of the variance unexplained for nothing. Its
 # deviance may then be this far behind the answer's.
 ROUGH, BEHIND = 0.03, 6.0
@@ -26,17 +28,20 @@ def other_paces(outcome: Outcome) -> list[Swing]:
     experiments = [problem.dataset.experiments[run.experiment] for run in runs]
     if not runs or sum(system.orders.values()) < 2 or any(each.inputs or each.events for each in experiments):
         return []
-    longest = max((run.series.points[system.time] for run in runs), key=len)
-    intervals = np.diff(longest)
-    if not intervals.max() > UNEVEN * (usual := median(intervals[intervals > 0])):
+    longest, all_fitted = max(runs, key=lambda run: len(run.series.values)), outcome.residuals.fitted
+    times, values, fitted = longest.series.points[system.time], longest.series.values, all_fitted[longest.span]
+    intervals = np.diff(times)
+    usual = median(intervals[intervals > 0])
+    if not (intervals.max() > UNEVEN * usual or (usual > 0 and rms(values - fitted) ** 2 > UNEXPLAINED * values.var())):
         return []
-    spectrum, excess = Spectrum(np.ptp(longest), usual, min(len(longest), MOST_READINGS)), []
+    spectrum, excess = Spectrum(np.ptp(times), usual, min(len(times), MOST_READINGS)), []
     for run in runs:
-        kept = slice(None, None, -(-len(run.series.values) // MOST_READINGS))
-        values, fitted = run.series.values[kept], outcome.residuals.fitted[run.span][kept]
-        allowed = np.square(values - fitted).sum() + ROUGH * len(values) * values.var()
-        left = spectrum.unexplained(run.series.points[system.time][kept], values)
-        excess.append(len(values) * np.log((left / allowed).clip(min=0.1)))
+        # Readings at a steady stride would have aliases of their own.
+        kept = np.sort(np.random.default_rng(0).permutation(len(run.series.values))[:MOST_READINGS])
+        seen = run.series.values[kept]
+        allowed = np.square(seen - all_fitted[run.span][kept]).sum() + ROUGH * len(seen) * seen.var()
+        left = spectrum.unexplained(run.series.points[system.time][kept], seen)
+        excess.append(len(seen) * np.log((left / allowed).clip(min=0.1)))
     behind = np.sum(excess, 0)
     best = np.pad(behind.min(1), 1, constant_values=np.inf)
     (peaks,) = np.nonzero((best[1:-1] < BEHIND) & (best[1:-1] < best[:-2]) & (best[1:-1] <= best[2:]))
@@ -44,11 +49,9 @@ def other_paces(outcome: Outcome) -> list[Swing]:
     if not found:
         return []
 
-    run, network = max(runs, key=lambda run: len(run.series.values)), outcome.best.alone.population.network
-    times, values = run.series.points[system.time], run.series.values
-    at = np.linspace(times[0], times[-1], DRAWN_POINTS)
-    curves = network.curves(run.experiment, [{system.time: at}], network.weights, network.unknowns).cpu().numpy()
-    answer, fitted = curves[0, :, len(system.orders) + run.observation], outcome.residuals.fitted[run.span]
+    network, at = outcome.best.alone.population.network, np.linspace(times[0], times[-1], DRAWN_POINTS)
+    curves = network.curves(longest.experiment, [{system.time: at}], network.weights, network.unknowns).cpu().numpy()
+    answer = curves[0, :, len(system.orders) + longest.observation]
     margin = STRAYS * float(values.std())
 
     def strays(swing: Swing) -> bool:

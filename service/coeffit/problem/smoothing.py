@@ -21,6 +21,7 @@ FAINT_PERIOD, CLEAR_PEAK = 20.0, 7.0
 PERIODOGRAM_READINGS = 300
 # It looks for sinusoids that die away by these powers of e over those readings.
 DECAYS = np.array([0.0, 4.0, 12.0])
+MOST_DRAWN_PERIODS = 1000
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ def sketch(times: np.ndarray, values: np.ndarray, is_light: bool = False) -> Ske
 def swinging(times: np.ndarray, values: np.ndarray, swing: Swing) -> Sketch:
     """A damped sinusoid through the readings, which goes on where there are none."""
     period = 2 * np.pi / swing.rate
-    fine = np.linspace(times[0], times[0] + max(np.ptp(times), period), int(16 * np.ptp(times) / period) + 16)
+    periods = np.fmin(np.ptp(times) / period, MOST_DRAWN_PERIODS)
+    fine = np.linspace(times[0], times[0] + max(np.ptp(times), period), 16 * int(periods + 1))
     noise = rms(swing.through(times, values, times) - values)
     return Sketch(fine, swing.through(times, values, fine), np.diff(fine), noise, period)
 

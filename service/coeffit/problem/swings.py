@@ -9,7 +9,7 @@ RATE_STEP, SLOWEST = 0.4, 12
 # The fastest has at most this many periods for each reading.
 MOST_PERIODS = 2
 # Swings die away by these powers of e over the record.
-DECAYS = np.array([0.0, 1.0, 2.5, 5.0, 10.0])
+DECAYS = np.array([0.0, 1.0, 2.5, 5.0, 10.0, 20.0])
 # Readings can miss the peaks, but not those of a swing this many times their range.
 MOST_AMPLITUDE = 1.5
 
@@ -33,7 +33,7 @@ class Spectrum:
     """Every swing that a record of this length could show, up to half its usual sampling rate."""
 
     def __init__(self, length: float, usual_interval: float, readings: int) -> None:
-        fastest = np.pi * min(length / usual_interval, 2 * MOST_PERIODS * readings)
+        fastest = np.pi * np.fmin(length / usual_interval, 2 * MOST_PERIODS * readings)
         self._multiples, self._length = np.arange(SLOWEST, max(int(fastest / RATE_STEP), SLOWEST + 1)), length
 
     def __getitem__(self, index: tuple[int, int]) -> Swing:
