@@ -73,6 +73,13 @@ def test_two_paces_that_fit_equally_well_are_both_listed():
     assert [each.parameters["k"] for each in result.optima[:2]] == pytest.approx([0.36, best[0]], abs=0.005)
 
 
+def test_uneven_readings_show_an_oscillation_beyond_half_their_usual_rate():
+    t = np.array([0, 1.6, 9.8, 11.5, 19.7, 21.3, 29.5, 31.2, 39.4, 41, 47.6, 49.2, 57.4])
+    seen = noisy(ringing(t, 1, -0.9, -0.4, 0.13), 0.01)
+    best = reference(lambda p: ringing(t, p[0], p[2], p[3], p[1]) - seen, np.array([1, 0.13, -0.9, -0.4]))
+    assert_matches(coeffit.fit("damped-oscillator", {"t": t, "u": seen}), ["k", "c"], *best)
+
+
 def limit_cycle(seed):
     t = np.linspace(0, 60, 60)
 

@@ -30,10 +30,10 @@ class Swing(NamedTuple):
 
 
 class Spectrum:
-    """Every swing that a record of this length could show, up to half its usual sampling rate."""
+    """Every swing that a record of this length could show, up to half a period in the interval."""
 
-    def __init__(self, length: float, usual_interval: float, readings: int) -> None:
-        fastest = np.pi * np.fmin(length / usual_interval, 2 * MOST_PERIODS * readings)
+    def __init__(self, length: float, interval: float, readings: int) -> None:
+        fastest = np.pi * np.fmin(length / interval, 2 * MOST_PERIODS * readings)
         self._multiples, self._length = np.arange(SLOWEST, max(int(fastest / RATE_STEP), SLOWEST + 1)), length
 
     def __getitem__(self, index: tuple[int, int]) -> Swing:
