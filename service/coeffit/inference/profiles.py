@@ -98,7 +98,7 @@ def _march(loose: Population, sides: list[Side], watch: Watch) -> None:
             deviance = losses[row] - least[side.member]
             if not side.accepts(goal, deviance, is_converged[row], coordinates[row]):
                 network.weights[row], network.unknowns[row] = weights[row], unknowns[row]
-            elif side.has_fallen(deviance):
+            elif network.schedule.is_exact and side.has_fallen(deviance):
                 side.hollow = population.select(loose.fit.new_tensor([row]))
                 side.hollow.is_fixed = loose.is_fixed[[side.member]]
 

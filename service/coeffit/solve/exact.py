@@ -50,7 +50,9 @@ def steer_exact(population: Population, record: Record, end: StageEnd) -> tuple[
     moved = chart.coordinates(population.network.unknowns) - chart.coordinates(end.unknowns_before)
     is_calm = is_at_rest & (moved.abs() < CALM).all(1) & (weight < 0.5 * NOISE_WEIGHT)
     is_near = record.is_fine & end.is_stationary & _is_near(population, end.penalty)
-    rise = torch.full_like(weight, STRIDE).where(is_calm | is_near, STEP)
+    # With many readings, a penalty that is near needs a longer stride to settle.
+    stride = (2 * end.penalty / SETTLED_PENALTY).clamp(STRIDE, STEP * STRIDE).where(is_near, STRIDE)
+    rise = stride.where(is_calm | is_near, STEP)
     rise = rise.where(~(record.is_fine & is_small), torch.where(record.is_settled & ~has_leapt, LEAP, 1.0))
     # A leap that lost the optimum has met something that the smaller weight hid. Go back, and stride.
     rise = (STRIDE * record.settled_weight / weight).where(has_fallen, rise)
