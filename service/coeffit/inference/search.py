@@ -41,7 +41,8 @@ def search(
     outcomes = doubtful = [Outcome(problem) for problem in problems]
     for turn in range(MOST_ROUNDS):
         outlines = [Outline(outcome.problem, is_light=turn % 2 == 1) for outcome in doubtful]
-        found = _train(doubtful, outlines, starter, range(turn * seeds, (turn + 1) * seeds), options, watch)
+        numbers = range(turn * seeds, (turn + 1) * seeds)
+        found = _train(doubtful, outlines, starter, numbers, BOLD_WEIGHTS if turn else (1.0,), options, watch)
         for outcome, drawn in zip(doubtful, found, strict=True):
             outcome.rank([*outcome.seeds, *drawn])
         if turn + 1 == MOST_ROUNDS or not (doubtful := _in_doubt(doubtful, seeds, is_first=not turn)):
@@ -59,7 +60,7 @@ def _is_windowed_ode(outcome: Outcome) -> bool:
 def _try_paces(outcomes: list[Outcome], starter: Starter, options: FitOptions, watch: Watch) -> None:
     if trials := [(outcome, swing) for outcome in outcomes for swing in other_paces(outcome)]:
         tried, outlines = [outcome for outcome, _ in trials], [Outline(o.problem, swing=swing) for o, swing in trials]
-        found = _train(tried, outlines, starter, range(len(PACE_WEIGHTS)), options, watch)
+        found = _train(tried, outlines, starter, range(len(PACE_WEIGHTS)), PACE_WEIGHTS, options, watch)
         for outcome, seeds in zip(tried, found, strict=True):
             outcome.admit(seeds)
 
@@ -69,18 +70,18 @@ def _train(
     outlines: list[Outline],
     starter: Starter,
     numbers: range,
+    weights: Sequence[float],
     options: FitOptions,
     watch: Watch,
 ) -> list[list[Seed]]:
-    """The seeds with these numbers, from an outline for each outcome."""
+    """The seeds with these numbers, from an outline for each outcome. They take the first weights in turn."""
     problems, turn = [outcome.problem for outcome in outcomes], numbers.start // len(numbers)
     sources = [np.random.SeedSequence([options.seed, number]) for number in numbers]
     start = starter(outlines, [[np.random.default_rng(source) for source in sources] for _ in problems], turn)
     members = torch.arange(len(problems) * len(numbers), device=problems[0].device)
     population = Population.of(problems, members // len(numbers), start)
     population.identity = members % len(numbers)
-    if (turn or outlines[0].swing) and start.network.schedule.is_exact:
-        weights = BOLD_WEIGHTS if turn else PACE_WEIGHTS
+    if start.network.schedule.is_exact:
         factors = problems[0].tensor(weights)[(population.identity + numbers.start) % len(weights)]
         population.physics_weight = population.physics_weight * factors
     warm_up(population, start.has_curves, watch)
