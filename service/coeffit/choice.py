@@ -7,6 +7,11 @@ import numpy as np
 from torch import Tensor
 
 from coeffit.networks.collocation.start import start_fit, start_forward
+from coeffit.networks.collocation.statement import is_degenerate
+from coeffit.networks.galerkin.inferred import with_inferred_conditions
+from coeffit.networks.galerkin.start import solve as solve_weak_form
+from coeffit.networks.galerkin.terms import NoWeakFormError
+from coeffit.networks.galerkin.weak_form import weak_form
 from coeffit.networks.lagged.march import march as march_with_lags
 from coeffit.networks.mlp.network import MlpNetwork
 from coeffit.networks.network import Network, Start
@@ -16,6 +21,7 @@ from coeffit.networks.windows.start import start as start_windows
 from coeffit.optimise.afresh import contradiction
 from coeffit.optimise.horizon import solve_mlp, solve_patches
 from coeffit.optimise.lag_scan import best_of_many
+from coeffit.optimise.nested import best_of_draws
 from coeffit.optimise.scan import for_shooting
 from coeffit.problem.initial_guess import InitialGuess
 from coeffit.problem.problem import Problem
@@ -23,16 +29,13 @@ from coeffit.problem.watch import GaveUpError, OutOfTimeError, Watch
 from coeffit.sizes import Kind
 from coeffit_client.dataset.dataset import Dataset
 from coeffit_client.errors import InputError
+from coeffit_client.model.wording import listed
 from coeffit_client.requests import FitOptions, Options
 
 
 def choose_network(dataset: Dataset, options: Options) -> Kind:
-    """Patches are exact and quick wherever they apply, which is up to one space dimension."""
-    dimensions = len(dataset.system.model.space)
-    if options.network == "windows" and dimensions > 1:
-        raise InputError.at(
-            "network", f"`windows` takes one space dimension, and this has {dimensions}. Use mlp or auto."
-        )
+    if dataset.system.model.space and (kind := _for_pde(dataset, options)):
+        return kind
     if dataset.lags and options.network == "mlp":
         raise InputError.at("network", "`mlp` has no delays, and no doses of unknown timing. Use windows or auto.")
     if dataset.lags and isinstance(options, FitOptions) and options.physics_weight is not None:
@@ -47,7 +50,40 @@ def choose_network(dataset: Dataset, options: Options) -> Kind:
         raise InputError.at(
             "network", "`mlp` is smooth, so it cannot bend at a wall between layers. Use windows or auto."
         )
-    return "mlp" if options.network == "mlp" or dimensions > 1 else "windows"
+    return "mlp" if options.network == "mlp" else "windows"
+
+
+def _for_pde(dataset: Dataset, options: Options) -> Kind | None:
+    """Patches take one space dimension, but for what they cannot state, and for waves through fields and for fronts."""
+    system = dataset.system
+    is_flat = len(system.model.space) == 1
+    needed = listed(system.weak_form_keys)
+    is_fit = isinstance(options, FitOptions)
+    is_relaxed = isinstance(options, FitOptions) and options.physics_weight is not None
+    if needed and options.network == "mlp":
+        raise InputError.at("network", f"`mlp` cannot take {needed}. Use windows or auto.")
+    if is_relaxed and (needed or (options.network == "windows" and not is_flat)):
+        remedy = "Leave it out." if needed else "Leave it out, or use mlp or auto."
+        raise InputError.at(
+            "physics_weight",
+            f"`windows` cannot relax equations with {needed or 'more than one space dimension'}. {remedy}",
+        )
+    is_hard = (max(system.orders.values()) > 1 and system.model.fields) or is_degenerate(system)
+    if is_flat and not needed and (is_relaxed or options.network == "mlp" or not is_hard):
+        return None
+    if is_relaxed or options.network == "mlp":
+        return "mlp"
+    try:
+        completed = with_inferred_conditions(dataset) if is_fit else dataset
+        form = weak_form(completed.system)
+    except NoWeakFormError as error:
+        if needed:
+            raise InputError.at("equations", f"with {needed}, this cannot be solved: {error}") from None
+        if options.network == "windows" and not is_flat:
+            raise InputError.at("network", f"`windows` cannot take this: {error} Or use mlp or auto.") from None
+        return None if is_flat else "mlp"
+    is_open = completed is not dataset or form.open_faces or form.open_starts
+    return None if is_flat and is_open and not needed else "galerkin"
 
 
 def start_network(
@@ -62,6 +98,8 @@ def start_network(
     problem = initial_guess.problem
     if kind == "mlp":
         return start_fit(MlpNetwork, problem, generators)
+    if kind == "galerkin":
+        return best_of_draws(problem, generators, watch)
     if problem.system.model.space:
         return start_fit(PatchNetwork, problem, generators)
     if problem.dataset.lags:
@@ -80,6 +118,8 @@ def solve_forward(kind: Kind, problem: Problem, unknowns: Tensor, random: np.ran
         if len(problem.system.model.space) < 2 and (fault := contradiction(network, no_noise, watch)):
             raise GaveUpError(fault)
         return network
+    if kind == "galerkin":
+        return solve_weak_form(problem, unknowns, random, watch)
     if problem.system.model.space:
         return solve_patches(start_forward(PatchNetwork, problem, unknowns, random), watch)
     solve = march_with_lags if problem.dataset.lags else march

@@ -33,7 +33,7 @@ from coeffit.results.prediction import predict
 from coeffit.results.scoring import score
 from coeffit.results.trial_data import for_solving, with_noise
 from coeffit.results.verdict import conclude
-from coeffit.sizes import NUMBERS_PER_READING, Kind, at_once
+from coeffit.sizes import NETWORKS, NUMBERS_PER_READING, Kind, at_once
 from coeffit_client.dataset.dataset import Dataset
 from coeffit_client.errors import CoeffitError, InputError
 from coeffit_client.model.wording import counted
@@ -168,7 +168,7 @@ def _divided(jobs: Sequence[Job], count: int) -> list[Sequence[Job]]:
 def _simulate(request: SimulateRequest, points: Dataset, kind: Kind, device: torch.device, watch: Watch) -> Simulation:
     fixed_values = gather_fixed_values(request, points)
     solver_random, noise_random = np.random.default_rng(request.options.seed).spawn(2)
-    outcome = partial(Simulation, network=kind, device=device.type)
+    outcome = partial(Simulation, network=NETWORKS[kind], device=device.type)
     try:
         with _numerics(points, kind):
             problem = pose(check_points(for_solving(points, request.noise is not None)), device, fixed_values.unknowns)
@@ -220,7 +220,7 @@ def _fit(jobs: Sequence[Job], device: torch.device, watch: Watch) -> list[Result
             data_sha256=job.request.data_sha256,
             seed=options.seed,
             seeds=job.seeds,
-            network=job.kind,
+            network=NETWORKS[job.kind],
             device=device.type,
             physics_weight=options.physics_weight,
             effort=options.effort,
@@ -229,7 +229,7 @@ def _fit(jobs: Sequence[Job], device: torch.device, watch: Watch) -> list[Result
         for job in jobs
     ]
     work = f"{counted(len(jobs), 'fit')} of {counted(sum(job.readings for job in jobs), 'reading')}"
-    _log.info("%s, with %s of %s on %s", work, counted(first.seeds, "seed"), first.kind, device.type)
+    _log.info("%s, with %s of %s on %s", work, counted(first.seeds, "seed"), NETWORKS[first.kind], device.type)
     try:
         with _numerics(first.dataset, first.kind):
             results = _estimate(jobs, origins, device, watch)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from coeffit.choice import choose_network
+from coeffit.networks.galerkin.inferred import with_inferred_conditions
 from coeffit.optimise.record import FINE_WEIGHT
 from coeffit.problem.condense import condensed
 from coeffit.problem.subsample import subsampled
@@ -35,7 +36,8 @@ class Job:
                 f"under {FINE_WEIGHT:g} the curves can pass through the readings, and noise whose size follows the fit"
                 " cannot be estimated. Raise it, or use noise of a constant size.",
             )
-        return cls(index, request, dataset, choose_network(dataset, request.options))
+        kind = choose_network(dataset, request.options)
+        return cls(index, request, with_inferred_conditions(dataset) if kind == "galerkin" else dataset, kind)
 
     @property
     def seeds(self) -> int:
@@ -48,7 +50,7 @@ class Job:
     @cached_property
     def condensed(self) -> Dataset | None:
         """The few readings that the seeds search on, if it has a dense log."""
-        if self.kind != "windows":
+        if self.kind == "mlp":
             return None
         with np.errstate(all="ignore"):
             return subsampled(self.dataset) if self.request.model.space else condensed(self.dataset)

@@ -3,9 +3,12 @@
 import os
 from typing import Literal
 
-Kind = Literal["windows", "mlp"]
+Kind = Literal["windows", "galerkin", "mlp"]
+"""`galerkin` is `windows` in weak form."""
+NETWORKS: dict[Kind, Literal["windows", "mlp"]] = {"windows": "windows", "galerkin": "windows", "mlp": "mlp"}
+"""The names that users know them by."""
 
-DEFAULT_SEEDS: dict[Kind, int] = {"windows": 8, "mlp": 3}
+DEFAULT_SEEDS: dict[Kind, int] = {"windows": 8, "galerkin": 8, "mlp": 3}
 # With fewer readings than this in a batch, `windows` is mostly launches of small kernels, which a CPU does sooner.
 GPU_READINGS = 20_000
 # A worker finds in this variable of its environment how many processes may be using its GPU.

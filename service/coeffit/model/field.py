@@ -75,6 +75,11 @@ class Field:
         return math.isfinite(self.lower) or math.isfinite(self.upper)
 
     @property
+    def is_inferred(self) -> bool:
+        """Whether it stands for a start or a boundary that the model leaves out. Results do not show it."""
+        return " " in self.name
+
+    @property
     def form(self) -> FieldForm:
         return FieldForm(self.name, tuple(self.domain), self.lower, self.upper)
 

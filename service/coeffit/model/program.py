@@ -10,23 +10,13 @@ import torch
 from scipy.special import erf
 from torch import Tensor
 
-from coeffit_client.model.calculus import scalar_function
+from coeffit_client.model.calculus import array_function, scalar_function
 from coeffit_client.model.tree import Call, Curve, Expression, Number, Symbol, symbols, walk
 
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "min": torch.minimum,
     "max": torch.maximum,
     "where": lambda test, yes, no: torch.where(test >= 0, yes, no),
-}
-_ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
-    "neg": np.negative,
-    "min": np.minimum,
-    "max": np.maximum,
-    "erf": erf,
-    "where": lambda test, yes, no: np.where(test >= 0, yes, no),
 }
 
 
@@ -116,11 +106,8 @@ def _numbered(*nodes: Expression) -> dict[Expression, int]:
     return {node: slot for slot, node in enumerate(nodes)}
 
 
-def _array_function(function: str | Curve) -> Callable[..., np.ndarray]:
-    if isinstance(function, str):
-        return _ARRAY_FUNCTIONS.get(function) or getattr(np, function)
-    look_up = _curve_function(function, torch.device("cpu"))
-    return lambda at: look_up(torch.tensor(at, dtype=torch.float64, device="cpu")).numpy()
+def _array_function(function: str | Curve) -> Callable[..., Any]:
+    return erf if function == "erf" else array_function(function)
 
 
 def _tensor_function(node: Call, device: torch.device) -> Callable[..., Tensor]:

@@ -19,6 +19,8 @@ from coeffit.model.tanh import tanh_features
 # Features for each argument, by the number of arguments. A field starts with the first count. The last is only ever
 # tried, to see whether the one before it is enough.
 COUNTS = {1: (32,), 2: (11, 16, 22, 30), 3: (6, 8, 10), 4: (4, 5)}
+# The first count for a start or a boundary that the model leaves out, of which there can be many.
+INFERRED_COUNTS = {1: 12, 2: 7, 3: 5}
 # Points along each axis of the reported grid, at the first count.
 GRID_POINTS = {1: 101, 2: 41, 3: 15, 4: 7}
 # A unit's width in spacings of the centres: wide enough to be smooth, narrow enough for sound whitening.

@@ -11,11 +11,13 @@ import math
 import torch
 from torch import Tensor
 
+from coeffit.networks.galerkin.network import GalerkinNetwork
 from coeffit.networks.network import LossResiduals
 from coeffit.optimise.exact_update import may_settle, update_exact
 from coeffit.optimise.hyperparameters import re_estimate
 from coeffit.optimise.inexact_update import update_inexact
 from coeffit.optimise.levenberg_marquardt import minimise
+from coeffit.optimise.nested import nested_iteration
 from coeffit.optimise.record import (
     COARSE_TOLERANCE,
     FINE_TOLERANCE,
@@ -35,6 +37,8 @@ from coeffit.settings.optimiser import CONTINUATION
 
 def warm_up(solver_state: SolverState, has_curves: bool, watch: Watch) -> None:
     """Bring the half of the start that is only a guess into line with the half that is not."""
+    if not solver_state.network.weights.shape[1]:
+        return
     damping = solver_state.damping
     minimise(
         solver_state,
@@ -64,6 +68,8 @@ def penalty_continuation(
     each fit's best score so far. If time runs out they are returned as they stand, and the next check raises.
     A network with no weights has no penalty either, and goes straight to its optimum.
     """
+    if isinstance(solver_state.network, GalerkinNetwork):
+        return nested_iteration(solver_state, tightening, watch)
     if not solver_state.network.weights.shape[1]:
         return [converge(solver_state, tightening, watch)]
     best = solver_state.damping.new_full((int(solver_state.fit.max()) + 1,), -math.inf) if to_beat is None else to_beat

@@ -1,4 +1,4 @@
-"""Trust-region Gauss–Newton steps for single shooting, where each element moves on, ends or starts anew by itself.
+"""Trust-region Gauss–Newton steps for a network with no weights. Each element ends or starts anew by itself.
 
     δ = argmin ‖r + J·δ‖² subject to ‖δ‖ ≤ Δ,    δ = −(JᵀJ + μ·I)⁻¹·Jᵀr
 
@@ -17,7 +17,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from coeffit.networks.radau.network import LEAST_TOLERANCE, RadauNetwork
+from coeffit.networks.eliminated import EliminatedNetwork
+from coeffit.networks.radau.network import LEAST_TOLERANCE
 from coeffit.objective.likelihood import Likelihood
 from coeffit.optimise.record import STOP_REASONS, Group, StageRecord
 from coeffit.optimise.state import SolverState
@@ -30,9 +31,10 @@ class TrustRegion:
 
     def __init__(self, solver_state: SolverState, refits_noise: bool) -> None:
         """The network's unknowns and tolerances are the first. With `refits_noise`, noise levels are profiled out."""
-        assert isinstance(solver_state.network, RadauNetwork)
+        assert isinstance(solver_state.network, EliminatedNetwork)
         self._state = solver_state
         self.solver = solver_state.network.solver
+        self._constraints = solver_state.network.constraints
         self._refits_noise = refits_noise
         transform = solver_state.transform
         self._lower, self._upper = (_array(transform.coordinates(each)) for each in (transform.lower, transform.upper))
@@ -51,6 +53,7 @@ class TrustRegion:
         self.signal_to_noise = np.ones(elements)
         self.jacobian = np.zeros((elements, predictions, self.values.shape[1]))
         """Of the weighted rows, in the transformed coordinates."""
+        self._of_constraints = np.zeros_like(self._constraints(self.values)[1])
         self.predicted_gain = np.ones(elements)
         self._trial = self.values.copy()
         self._predictions, self._weights, self._change, self._missed = np.zeros((4, elements, predictions))
@@ -119,8 +122,10 @@ class TrustRegion:
         fit = likelihood.log_likelihood(predictions) if self._refits_noise else -misfit.deviance / 2
         weights = _array(misfit.derivative.expand_as(predictions))[elements]
         jacobian *= weights[..., None]
-        jacobian *= _array(state.transform.derivative(trial))[elements, None]
-        score = _array(fit - priors.loss / 2)[elements]
+        derivative = _array(state.transform.derivative(trial))[elements, None]
+        jacobian *= derivative
+        constraints, of_constraints = self._constraints(self._trial[elements])
+        score = _array(fit - priors.loss / 2)[elements] - np.vecdot(constraints, constraints) / 2
         score[~np.isfinite(score + np.vecdot(jacobian, jacobian).sum(1))] = -math.inf
 
         before = self.score[elements]
@@ -149,6 +154,8 @@ class TrustRegion:
         self._gradient[taken] = (
             np.vecmat(_array(misfit.rows)[taken], self.jacobian[taken]) + _array(priors.gradient)[taken]
         )
+        self._of_constraints[taken] = (of_constraints * derivative)[is_better]
+        self._gradient[taken] += np.vecmat(constraints[is_better], self._of_constraints[taken])
         self._prior_curvature[taken] = _array(priors.curvature)[taken]
         excess = (misfit.deviance / likelihood.count).clamp(min=1).sqrt()
         self.signal_to_noise[taken] = _array(likelihood.signal_to_noise / excess)[taken]
@@ -171,7 +178,10 @@ class TrustRegion:
 
     def _normal_matrix(self, elements: np.ndarray) -> np.ndarray:
         jacobian = self.jacobian[elements]
-        return np.asarray(jacobian.mT @ jacobian + self._prior_curvature[elements, None] * np.eye(jacobian.shape[2]))
+        normal = jacobian.mT @ jacobian + self._prior_curvature[elements, None] * np.eye(jacobian.shape[2])
+        if self._of_constraints.size:
+            normal += self._of_constraints[elements].mT @ self._of_constraints[elements]
+        return np.asarray(normal)
 
     def _propose(self, elements: np.ndarray) -> None:
         jacobian = self.jacobian[elements]

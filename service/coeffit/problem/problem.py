@@ -16,8 +16,8 @@ from coeffit_client.dataset.dataset import Dataset, Series
 from coeffit_client.model.system import Observation, System
 from coeffit_client.model.tree import Expression, Symbol
 
-# By the number of space dimensions. In one, these points decide where patches are cut.
-CHECKED_POINTS = {0: 200, 1: 2000, 2: 200, 3: 200}
+# By the number of space dimensions. A PDE's mesh is refined for these points.
+CHECKED_POINTS = {0: 200, 1: 2000, 2: 2000, 3: 2000}
 
 
 @dataclass(frozen=True, eq=False)

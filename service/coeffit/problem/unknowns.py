@@ -9,7 +9,7 @@ import numpy as np
 
 from coeffit.model.field import Domain, Field, FieldBasis, FieldForm
 from coeffit.model.splines import Splines
-from coeffit.model.tanh_layer import TanhLayer
+from coeffit.model.tanh_layer import INFERRED_COUNTS, TanhLayer
 from coeffit_client.dataset.dataset import Dataset
 from coeffit_client.errors import InputError
 from coeffit_client.model.schema import Parameter, Prior, UnknownField
@@ -146,6 +146,8 @@ def list_unknowns(dataset: Dataset, domains: Mapping[str, Domain] | None = None)
     for name, field in system.model.fields.items():
         domain = domains[name] if domains else {argument: _span(dataset, name, argument) for argument in field.of}
         fields[name] = Field(name, domain, *_bounds(field), slice(len(entries), None), TanhLayer.first(len(field.of)))
+        if fields[name].is_inferred:
+            fields[name] = replace(fields[name], basis=TanhLayer(len(field.of), INFERRED_COUNTS[len(field.of)]))
     lower, upper = np.array([_bounds(parameter) for _, parameter in entries]).reshape(-1, 2).T
     priors = {index: parameter.prior for index, (_, parameter) in enumerate(entries) if parameter.prior}
     is_noise = np.zeros(len(entries), dtype=bool)

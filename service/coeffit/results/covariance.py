@@ -43,5 +43,6 @@ def _groups(found: Uncertainty) -> list[np.ndarray]:
     """All the unknowns, or else the shared ones, and then those with each experiment's own after them."""
     unknowns = found.problem.unknowns
     if not found.fisher.compressed or len(unknowns) <= UNCERTAINTY.most_paired:
-        return [np.arange(len(unknowns))]
+        inferred = [field.columns.start for field in unknowns.fields.values() if field.is_inferred]
+        return [np.arange(min(inferred, default=len(unknowns)))]
     return [unknowns.shared, *(np.append(unknowns.shared, local) for local in unknowns.by_experiment)]

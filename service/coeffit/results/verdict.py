@@ -125,6 +125,7 @@ def _result(
         trajectories = tuple(each.model_copy(update={"observed": {}}) for each in trajectories)
     scalars = list(estimates.scalar_estimates(problem, best, found, seeds).items())
     count = problem.unknowns.parameter_count
+    declared = [(name, field) for name, field in problem.unknowns.fields.items() if not field.is_inferred]
     parts: dict[str, Any] = {"warnings": (FitWarning(code="not_converged", message=outcome.fault or ""),)}
     if findings:
         parts = _findings(outcome, *findings, options, provenance.seeds)
@@ -135,7 +136,7 @@ def _result(
         parameters=dict(scalars[:count]),
         initial={name.replace("(0)", "", 1): estimate for name, estimate in scalars[count:]},
         derived=estimates.derived_estimates(problem, best, found, seeds),
-        fields={n: field_estimate(problem, field, best, found, seeds) for n, field in problem.unknowns.fields.items()},
+        fields={name: field_estimate(problem, field, best, found, seeds) for name, field in declared},
         trajectories=trajectories,
         residuals=residual_records(problem, residuals),
         noise=_noise_levels(residuals, best, found),

@@ -20,6 +20,14 @@ class FieldSettings:
     wrong."""
     least_curvature: float = 1e-6
     """Added for each unknown, so that a null direction still has a marginal likelihood."""
+    first_matern_size: float = 0.3
+    """A Matérn prior's standard deviation starts at this share of the field's typical size."""
+    matern_wavenumbers: tuple[float, float] = (0.3, 20.0)
+    """The range of its κ, where the domain is [-1, 1]."""
+    matern_smoothness: tuple[float, float] = (1.0, 3.0)
+    """And of its ν. A smoother prior would be surer of what lies between the sensors than they can show."""
+    matern_evaluations: int = 25
+    """Of the marginal likelihood, for each linearisation."""
     most_prior_updates: int = 40
     """Of the fixed-point iteration for the prior's standard deviations."""
     prior_update_tolerance: float = 0.1

@@ -67,7 +67,7 @@ def _cells(column: str, rows: str | None) -> str:
 
 def _observation(one: Observation, time: str) -> str:
     name = "" if one.column == one.source else f"{one.column}: "
-    measured = expression_text(one.expression, time) + (f" at {place(one.at)}" if one.at else "")
+    measured = expression_text(one.expression, time) + (f" at {place(one.at)}" if one.at and one.has_place else "")
     optional = ", if there is one," if one.is_optional else ""
     return f"{name}{_cells(one.source, one.rows)}{optional} is {measured} ({_noise(one.noise, time)})"
 
@@ -140,6 +140,8 @@ def system_view(system: System) -> Group:
     lines = {
         "equations": [_equation(equation, time) for equation in system.equations],
         "space": [f"{name} from {low:g} to {high:g} ({system.geometry})" for name, (low, high) in model.space.items()],
+        "inside": [model.inside] if model.inside else [],
+        "lumped": list(model.lumped),
         "parameters": [_unknown(name, parameter) for name, parameter in model.parameters.items()],
         "fields": [_unknown(f"{name}({', '.join(field.of)})", field) for name, field in model.fields.items()],
         "constants": [
@@ -159,7 +161,12 @@ def system_view(system: System) -> Group:
                 f"at {one.coordinate} = {model.space[one.coordinate][one.side]:g}: {_equation(one.equation, time)}"
                 for one in system.conditions
             ),
+            *(f"at the cut: {_equation(one, time)}" for one in system.cut_conditions),
             *(f"periodic in {name}" for name in system.periodic),
+        ],
+        "contacts": [
+            f"at {one.coordinate} = {one.place:g}, to {one.state}: {expression_text(one.resistance, time)}"
+            for one in system.contacts
         ],
         "events": [
             *(f"at {time} = {event.time:g}: {_changes(event.changes, time)}" for event in system.events[:MOST_SHOWN]),

@@ -152,6 +152,7 @@ def _start_parameters(system: System) -> set[str]:
     given = (value for value in system.initial.values() if not isinstance(value, FromData))
     elsewhere = [side for equation in system.equations for side in (equation.left, equation.right)]
     elsewhere += [side for one in system.conditions for side in (one.equation.left, one.equation.right)]
+    elsewhere += [side for one in system.cut_conditions for side in (one.left, one.right)]
     return {symbol.name for symbol in {*symbols(*given)} - {*symbols(*elsewhere)}} & system.model.parameters.keys()
 
 

@@ -9,8 +9,9 @@ from coeffit_client.dataset.dosing import is_sample, require_one_kind
 from coeffit_client.dataset.run import Run
 from coeffit_client.dataset.sheet import Sheet
 from coeffit_client.errors import InputError
-from coeffit_client.model.boundary import PLACE_TOLERANCE
+from coeffit_client.model.body import is_in_body
 from coeffit_client.model.calculus import ZERO, substitute
+from coeffit_client.model.integrals import PLACE_TOLERANCE
 from coeffit_client.model.schema import FromData
 from coeffit_client.model.system import NoiseModel, Observation, System
 from coeffit_client.model.tree import Number, Symbol
@@ -96,9 +97,13 @@ def read_series(run: Run, name: str, system: System, observed: Observed) -> Seri
         run.sheet.note(f"{observation.column} is empty in {cells:,} of the {len(values):,} rows of {name}")
     run, values, censored = run.timed(is_read), values[is_read], observed.censored[index][is_read]
     _refuse_impossible(run, observation.noise, column, values, censored)
+    points = points_of(run, system, observation)
+    if system.inside and observation.has_place:
+        message = "but its position is in a hole, outside the body. Check the position and `inside`, or use `rows`."
+        run.sheet.refuse(~is_in_body(system, points), column, run.rows, message)
     return Series(
         observation=observation,
-        points=points_of(run, system, observation),
+        points=points,
         values=values,
         censored=censored,
         sd=_stated_sd(run, observation),

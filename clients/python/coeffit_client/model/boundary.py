@@ -8,25 +8,25 @@ from coeffit_client.errors import InputError
 from coeffit_client.model.calculus import ZERO, call, substitute
 from coeffit_client.model.expand import Expander
 from coeffit_client.model.grammar import ExpressionError
+from coeffit_client.model.integrals import PLACE_TOLERANCE
 from coeffit_client.model.schema import Boundary, Model
-from coeffit_client.model.scope import at_key
+from coeffit_client.model.scope import at_key, radius_of
 from coeffit_client.model.system import Condition, Equation
-from coeffit_client.model.tree import Symbol, symbols
+from coeffit_client.model.tree import NORMAL, Expression, Symbol, symbols
 from coeffit_client.model.wording import counted, listed, suggestion, symbol_text
 
 Face = tuple[str, Literal[0, 1]]
 _SIDES: tuple[Literal[0, 1], ...] = (0, 1)
-# As a share of the box: a face at 2*pi may be written 6.283185.
-PLACE_TOLERANCE = 1e-6
 
 
 def resolve_boundary(
     model: Model, expander: Expander, in_equations: list[Symbol]
-) -> tuple[tuple[Condition, ...], tuple[str, ...]]:
-    """The conditions, and the periodic coordinates."""
+) -> tuple[tuple[Condition, ...], tuple[Equation, ...], tuple[str, ...]]:
+    """The conditions on faces, those on the cut, and the periodic coordinates."""
     entries = {f"boundary[{number}]": entry for number, entry in enumerate(model.boundary, 1)}
     periodic = tuple(dict.fromkeys(_periodic(model, where, e.periodic) for where, e in entries.items() if e.periodic))
     places: dict[Condition, str] = {}
+    on_cut = []
     for where, entry in entries.items():
         if entry.holds is None:
             continue
@@ -36,13 +36,30 @@ def resolve_boundary(
                 raise ExpressionError("it says nothing about a state or a field. Write one such as `u = 0`.")
             expander.scope.require_orders(call("sub", equation.left, equation.right), may_be_highest=True)
         with at_key(f"{where}.at"):
+            if entry.at == "cut":
+                if model.inside is None:
+                    raise ExpressionError("nothing is cut from the box. Add `inside`, or name a face.")
+                on_cut.append(equation)
+                continue
             for face in _faces(model, entry, periodic):
-                _refuse_tangential(model, equation, face[0])
-                if not (_is_axis(model, face) and _is_implied_on_axis(model, equation)):
-                    places.setdefault(Condition(*face, equation), where)
+                on_face = _with_normal(equation, face)
+                _refuse_tangential(model, on_face, face[0])
+                if not (_is_axis(model, face) and _is_implied_on_axis(model, on_face)):
+                    places.setdefault(Condition(*face, on_face), where)
     _refuse_rivals(model, places)
     _refuse_excess(model, places, in_equations)
-    return tuple(places), periodic
+    return tuple(places), tuple(on_cut), periodic
+
+
+def _with_normal(equation: Equation, face: Face) -> Equation:
+    """With each `u_n` as the derivative across this face."""
+    coordinate, side = face
+    slopes: dict[Symbol, Expression] = {}
+    for symbol in symbols(equation.left, equation.right):
+        if NORMAL in symbol.by:
+            slope = Symbol(symbol.name, tuple(by for by in symbol.by if by != NORMAL)).derived(coordinate)
+            slopes[symbol] = slope if side else call("neg", slope)
+    return Equation(substitute(equation.left, slopes), substitute(equation.right, slopes))
 
 
 def require_coordinate(model: Model, name: str) -> None:
@@ -54,7 +71,7 @@ def require_coordinate(model: Model, name: str) -> None:
 def _periodic(model: Model, where: str, name: str) -> str:
     with at_key(f"{where}.periodic"):
         require_coordinate(model, name)
-        if model.geometry in ("cylinder", "sphere"):
+        if _is_radius(model, name):
             raise ExpressionError("a radius cannot be periodic. Use `geometry: slab`, or give conditions.")
     return name
 
@@ -84,19 +101,23 @@ def _refuse_tangential(model: Model, equation: Equation, across: str) -> None:
     if used and all(across not in symbol.by and not set(model.space).isdisjoint(symbol.by) for symbol in used):
         raise ExpressionError(
             f"on a face of {across} it sets only a slope along the face. Write a condition for each face, with a"
-            f" derivative in {across} here."
+            f" derivative in {across} here, or the outward one, as in u_n = 0."
         )
 
 
 def _is_axis(model: Model, face: Face) -> bool:
-    return model.geometry in ("cylinder", "sphere") and model.space[face[0]][face[1]] == 0
+    return _is_radius(model, face[0]) and model.space[face[0]][face[1]] == 0
+
+
+def _is_radius(model: Model, coordinate: str) -> bool:
+    return model.geometry in ("cylinder", "sphere") and coordinate == radius_of(model.space)
 
 
 def _is_implied_on_axis(model: Model, equation: Equation) -> bool:
     """Whether the condition only restates symmetry. No other can hold for a state there."""
     if not _on_states(model, equation):
         return False
-    slopes = {Symbol(state, tuple(model.space)): ZERO for state in model.states}
+    slopes = {Symbol(state, (radius_of(model.space),)): ZERO for state in model.states}
     if substitute(call("sub", equation.left, equation.right), slopes) != ZERO:
         raise ExpressionError(
             f"it contradicts symmetry, which already holds at the centre of a {model.geometry}. Take it out, or start"
@@ -106,7 +127,8 @@ def _is_implied_on_axis(model: Model, equation: Equation) -> bool:
 
 
 def _on_states(model: Model, equation: Equation) -> frozenset[Symbol]:
-    return frozenset(symbol for symbol in symbols(equation.left, equation.right) if symbol.name in model.states)
+    used = symbols(equation.left, equation.right)
+    return frozenset(symbol for symbol in used if symbol.name in model.states and symbol.name not in model.lumped)
 
 
 def _constrained(model: Model, equation: Equation) -> frozenset[Symbol]:

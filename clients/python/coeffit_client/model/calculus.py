@@ -2,8 +2,10 @@
 
 import math
 import operator
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -27,15 +29,35 @@ FUNCTIONS: dict[str, Callable[..., float]] = {
 }
 
 
+_ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+    "min": np.minimum,
+    "max": np.maximum,
+    "erf": np.vectorize(math.erf, otypes=[float]),
+    "where": lambda test, yes, no: np.where(test >= 0, yes, no),
+}
+
+
+def array_function(function: str | Curve) -> Callable[..., Any]:
+    """A call's function on NumPy arrays."""
+    if isinstance(function, str):
+        return _ARRAY_FUNCTIONS.get(function) or getattr(np, function)
+    x, y = np.array(function.x), np.array(function.y)
+    if not function.is_derivative:
+        return lambda at: np.interp(at, x, y)
+    slopes = np.pad(np.diff(y) / np.diff(x), 1)
+    return lambda at: slopes[np.searchsorted(x, at, side="right")]
+
+
 def scalar_function(function: str | Curve) -> Callable[..., float]:
     """A call's function on plain floats. Outside its domain it raises ArithmeticError or ValueError."""
     if isinstance(function, str):
         return FUNCTIONS[function]
-    x, y = np.array(function.x), np.array(function.y)
-    if not function.is_derivative:
-        return lambda at: float(np.interp(at, x, y))
-    slopes = np.pad(np.diff(y) / np.diff(x), 1)
-    return lambda at: float(slopes[np.searchsorted(x, at, side="right")])
+    look_up = array_function(function)
+    return lambda at: float(look_up(at))
 
 
 def call(function: str | Curve, *arguments: Expression) -> Expression:
@@ -104,6 +126,24 @@ def partial(root: Expression, symbol: Symbol) -> Expression:
     return differentiate(root, lambda other: ONE if other == symbol else ZERO)
 
 
+def cancelled(above: Expression, below: Expression) -> Expression:
+    """The quotient with common factors cancelled, such as a layered heat capacity that divides every term."""
+    powers: Counter[Expression] = Counter()
+    pending = [(above, 1), (below, -1)]
+    is_negative = False
+    while pending:
+        match pending.pop():
+            case Call("mul" | "div" as function, (left, right)), power:
+                pending += [(left, power), (right, power if function == "mul" else -power)]
+            case Call("neg", (inner,)), power:
+                pending.append((inner, power))
+                is_negative = not is_negative
+            case factor, power:
+                powers[factor] += power
+    ratio = call("div", mul(*powers.elements()), mul(*(-powers).elements()))
+    return call("neg", ratio) if is_negative else ratio
+
+
 def _chain(node: Call, slopes: list[Expression]) -> Expression:
     first, last = node.arguments[0], node.arguments[-1]
     match node.function:
@@ -124,7 +164,7 @@ def _chain(node: Call, slopes: list[Expression]) -> Expression:
         case "where":
             return call("where", first, *slopes[1:])
         case "diff":
-            return ZERO if isinstance(slopes[0], Number) else Call("diff", (slopes[0],))
+            return ZERO if isinstance(slopes[0], Number) else Call("diff", (slopes[0], *node.arguments[1:]))
         case Curve(is_derivative=True):
             return ZERO
         case Curve() as curve:

@@ -8,10 +8,11 @@ from functools import lru_cache
 from coeffit_client.model.calculus import FUNCTIONS, ONE, ZERO, add, call, mul
 from coeffit_client.model.delays import delayed, refuse_delays
 from coeffit_client.model.grammar import ExpressionError, Node
+from coeffit_client.model.integrals import at_place, over_space, require_whole_places
 from coeffit_client.model.jumps import has_wall
 from coeffit_client.model.limits import MAX_DEPTH, MAX_NAME_LENGTH, MAX_POINTS, MAX_TIME_ORDER, POINTS_PER_NODE
 from coeffit_client.model.scope import Scope, Value, at_key, require_finite
-from coeffit_client.model.tree import Call, Expression, Number, Symbol, fold, walk
+from coeffit_client.model.tree import NORMAL, Call, Expression, Number, Symbol, fold, walk
 from coeffit_client.model.wording import counted, suggestion
 
 _OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "^": "pow"}
@@ -23,7 +24,11 @@ _ARITIES = {
     "where": (3, 3),
     "diff": (2, 3),
     "delay": (2, 2),
+    **dict.fromkeys(("mean", "integral"), (1, 2)),
+    "at": (3, 7),
 }
+# A model that declares one of these names keeps its own meaning for it.
+_YIELDING = ("delay", "mean", "integral", "at")
 _OTHER_NAMES = {"ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan", "heaviside": "step", "if": "where"}
 _BUILT_IN = {"pi": Number(math.pi), "π": Number(math.pi)}
 
@@ -55,6 +60,10 @@ class Expander:
         node = self.scope.parse(text)
         return self._scalar(Node("infix", "-", node.parts) if (node.kind, node.text) == ("infix", "=") else node)
 
+    def indicator(self, text: str) -> Expression:
+        """1 where a comparison holds, and otherwise 0."""
+        return self._choice(self.scope.parse(text), ONE, ZERO)
+
     def target(self, text: str, may_be_algebraic: bool = False) -> Symbol:
         """A state, or a time derivative of one, that can be given a value."""
         target = self.expression(text)
@@ -77,19 +86,25 @@ class Expander:
         return self.scope.values[name]
 
     def _finished(self, node: Node) -> Expression:
-        expression = self._scalar(node)
-        if has_bracket(expression):
-            expression = fold(expression, self._multiplied_out)
+        expression = self._without_brackets(self._scalar(node))
         self.scope.charge(expression)
         require_finite(expression)
+        if self.scope.integrals:
+            require_whole_places(expression, self.scope)
         return expression
+
+    def _without_brackets(self, expression: Expression) -> Expression:
+        return fold(expression, self._multiplied_out) if has_bracket(expression) else expression
 
     def _multiplied_out(self, node: Expression, done: Mapping[Expression, Expression]) -> Expression:
         if not isinstance(node, Call):
             return node
         arguments = [done[argument] for argument in node.arguments]
         if node.function == "diff":
-            return self.scope.derivative(arguments[0], self.scope.space[0])
+            bracket, axis, power = arguments
+            assert isinstance(axis, Number)
+            coordinate = self.scope.space[int(axis.value)]
+            return add(self.scope.derivative(bracket, coordinate), call("div", mul(power, bracket), Symbol(coordinate)))
         return call(node.function, *arguments)
 
     def _scalar(self, node: Node) -> Expression:
@@ -141,6 +156,9 @@ class Expander:
                 return self._extra[written]
             if subscripted := self.scope.subscripted(written):
                 return self._rate(self._scalar(Node("name", subscripted[0])), subscripted[1])
+            state = self.scope.find(written.removesuffix("_n"))
+            if state and self.scope.kinds[state] == "state" and self.scope.varies_in_space(Symbol(state)):
+                return Symbol(state, (NORMAL,))
             raise self.scope.undeclared(written)
         if name in self.scope.curves:
             raise ExpressionError(f"`{name}` is a table. Call it on something, as {name}(x).")
@@ -153,7 +171,7 @@ class Expander:
             curve = self.scope.curves[declared]
             self.scope.spend(len(curve.x) // POINTS_PER_NODE)
             return call(curve, self._scalar(arguments[0]))
-        if name not in _ARITIES or (name == "delay" and declared in self.scope.arguments):
+        if name not in _ARITIES or (name in _YIELDING and declared in self.scope.arguments):
             return self._with_own_arguments(name, arguments)
         _require_arity(name, len(arguments), *_ARITIES[name])
         if name == "where":
@@ -162,6 +180,17 @@ class Expander:
             return self._divergence(self._value(arguments[0]))
         first = self._scalar(arguments[0])
         match name:
+            case "mean" | "integral":
+                region = self._choice(arguments[1], ONE, ZERO) if arguments[1:] else ONE
+                return over_space(self._without_brackets(first), name == "mean", region, self.scope)
+            case "at":
+                if len(arguments) % 2 == 0:
+                    raise ExpressionError("`at` takes coordinates and their values in pairs, as in at(u, x, 0).")
+                place = [
+                    (name.text, self._scalar(value))
+                    for name, value in zip(arguments[1::2], arguments[2::2], strict=True)
+                ]
+                return at_place(self._without_brackets(first), place, self.scope)
             case "diff":
                 order = _order(self._scalar(arguments[2])) if len(arguments) == 3 else 1
                 return self._derivative(first, [self._coordinate(arguments[1])] * order)
@@ -233,8 +262,17 @@ class Expander:
     def _slope(self, expression: Expression, coordinate: str) -> Expression:
         if self.scope.space == (coordinate,) and has_wall(expression, Symbol(coordinate)):
             self.has_met_wall = True
-            return self.scope.limited(Call("diff", (expression,)))
+            return self._bracket(expression, coordinate)
         return self.scope.derivative(expression, coordinate)
+
+    def _bracket(self, expression: Expression, coordinate: str, power: int = 0) -> Expression:
+        axis = self.scope.space.index(coordinate)
+        return self.scope.limited(Call("diff", (expression, Number(float(axis)), Number(float(power)))))
+
+    def _spreading(self, flux: Expression, coordinate: str) -> Expression:
+        """One coordinate's part of a divergence."""
+        power = Number(float(self.scope.radial_power if coordinate == self.scope.radius else 0))
+        return add(self._slope(flux, coordinate), call("div", mul(power, flux), Symbol(coordinate)))
 
     def _rate(self, expression: Expression, by: list[str]) -> Expression:
         """A derivative written on a name. That it vanishes is a slip, such as a state declared as a parameter."""
@@ -254,8 +292,7 @@ class Expander:
         parts, space = vector if isinstance(vector, tuple) else (vector,), self.scope.space
         if len(parts) != len(space):
             raise ExpressionError("div needs `space`, and a vector to act on, as in div(D*grad(u)).")
-        spreading = call("div", mul(Number(float(self.scope.radial_power)), parts[0]), Symbol(space[0]))
-        return add(*map(self._slope, parts, space), spreading)
+        return add(*map(self._spreading, parts, space))
 
 
 def has_bracket(expression: Expression) -> bool:

@@ -4,7 +4,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from coeffit_client.errors import InputError
 from coeffit_client.model.calculus import substitute
-from coeffit_client.model.expand import Expander, has_bracket
+from coeffit_client.model.expand import Expander
 from coeffit_client.model.grammar import ExpressionError
 from coeffit_client.model.schema import FromData, Model
 from coeffit_client.model.scope import at_key, require_finite
@@ -27,10 +27,15 @@ def resolve_initial(
                 raise ExpressionError(f"it is also given as `{keys[target]}`. Keep one.")
             keys[target] = key
             if not isinstance(value, FromData):
+                crossed = expander.scope.walls_crossed
                 given[target] = expander.expression(value)
-                if expander.has_met_wall and has_bracket(expander.bracketed(value)):
+                if expander.scope.walls_crossed > crossed:
                     raise ExpressionError("it differentiates a jump, which has no value there. Give it a width.")
-            elif not model.space or target.by:
+                if any(expander.scope.kinds[symbol.name] == "integral" for symbol in symbols(given[target])):
+                    raise ExpressionError("mean, integral and at cannot stand in an initial value. Write it out.")
+                if target.name in model.lumped and expander.scope.varies_in_space(given[target]):
+                    raise ExpressionError(f"`{target.name}` is lumped, so its start cannot vary in space.")
+            elif not model.space or target.by or target.name in model.lumped:
                 raise ExpressionError("`from: data` is for a PDE's profile. Leave this out, and it is estimated.")
     guesses = {target: given.pop(target) for target in keys if expander.scope.is_algebraic(target.name)}
     for target, guess in guesses.items():

@@ -1,8 +1,11 @@
 """Switches inside a derivative.
 
 The slope of a jump is a spike, which the chain rule leaves out. In `diff(where(x < a, D1, D2)*u_x, x)` that spike is
-what keeps the flux continuous, so multiplying out is right only between the walls. `layers` has the rest.
+what keeps the flux continuous, so multiplying out is right only between the walls. `layers` and `balances` have
+the rest.
 """
+
+from collections.abc import Callable
 
 from coeffit_client.model.grammar import ExpressionError
 from coeffit_client.model.tree import Call, Curve, Expression, Symbol, symbols, walk
@@ -17,23 +20,25 @@ def has_wall(root: Expression, coordinate: Symbol) -> bool:
     return any(is_wall(node, coordinate) for node in walk(root))
 
 
-def refuse_jumps(root: Expression, varying: set[Symbol], by: Symbol, allows_walls: bool) -> None:
-    """For an expression that is about to be differentiated. `varying` are the symbols that change along `by`."""
+def crosses_wall(root: Expression, varying: set[Symbol], by: Symbol, fixed: Callable[[Symbol], bool]) -> bool:
+    """Whether differentiating it along `by` crosses a wall. Any other jump is refused.
+
+    `varying` are the symbols that change along `by`. A wall's test has only `fixed` symbols.
+    """
     moving: set[Expression] = set(varying)
+    has_crossed = False
     for node in walk(root):
         if not isinstance(node, Call) or moving.isdisjoint(node.arguments):
             continue
         moving.add(node)
         test = node.arguments[0]
         is_switch = node.function == "where" or (isinstance(node.function, Curve) and node.function.is_derivative)
-        if not is_switch or test not in moving or (allows_walls and is_wall(node, by)):
+        if not is_switch or test not in moving:
             continue
-        if allows_walls and node.function == "where" and varying.intersection(symbols(test)) == {by}:
+        if node.function != "where" or not all(map(fixed, symbols(test))):
             raise ExpressionError(
-                "a sharp wall between layers needs a number for its place. To estimate the place, give the wall a"
-                f" width of a hundredth of the box or more, as in (1 + tanh(({by.name} - place)/width))/2."
+                f"it differentiates a jump or a kink by {by.name}, where there is no derivative. Use a smooth"
+                " switch such as (1 + tanh(z/width))/2, or move the switch outside the derivative."
             )
-        raise ExpressionError(
-            f"it differentiates a jump or a kink by {by.name}, where there is no derivative. Use a smooth"
-            " switch such as (1 + tanh(z/width))/2, or move the switch outside the derivative."
-        )
+        has_crossed = True
+    return has_crossed

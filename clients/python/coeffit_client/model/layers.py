@@ -10,18 +10,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from coeffit_client.errors import InputError
-from coeffit_client.model.calculus import ZERO, add, call, mul, partial, substitute
+from coeffit_client.model.balances import UNCLEAR
+from coeffit_client.model.calculus import ZERO, add, call, cancelled, mul, partial, substitute
 from coeffit_client.model.expand import Expander
 from coeffit_client.model.grammar import ExpressionError
 from coeffit_client.model.jumps import has_wall
 from coeffit_client.model.schema import Model
 from coeffit_client.model.scope import Scope, at_key
 from coeffit_client.model.tree import Call, Expression, Symbol, fold, symbols
-
-_UNCLEAR = (
-    "what is continuous across a wall between layers is left open. Write the whole flux inside one derivative, as in"
-    " c*u_t = diff(k*u_x - v*u, x), and differentiate a layered coefficient nowhere else."
-)
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,7 @@ def resolve_layers(model: Model, expander: Expander, in_equations: Sequence[Symb
     mixed = _orders(symbols(*plain, *balances.values(), *mixer.fluxes.values()), mixer.coordinate)
     names = [*model.states, *(flux.name for flux in mixer.fluxes)]
     if sum(mixed[name] for name in names) != sum(mixer.orders[name] for name in model.states):
-        raise InputError.at("equations", _UNCLEAR)
+        raise InputError.at("equations", UNCLEAR)
     return Layers(mixer.fluxes, balances) if balances else None
 
 
@@ -69,7 +65,7 @@ class _Mixer:
             if node.function != "diff":
                 return call(node.function, *arguments)
             # A derivative inside another must have no spike of its own, so its bracket is continuous by itself.
-            inner = [symbol for symbol in symbols(*arguments) if symbol in self.brackets]
+            inner = [symbol for symbol in symbols(arguments[0]) if symbol in self.brackets]
             bracket = substitute(arguments[0], {symbol: self._slope(self.brackets[symbol]) for symbol in inner})
             return _named(bracket, self.brackets, "bracket")
 
@@ -89,10 +85,10 @@ class _Mixer:
         if len(terms) == 1:
             return substitute(residual, {term: self._slope(bracket) for term, bracket in terms.items()})
         factors = [partial(residual, term) for term in terms]
-        ratios = [_ratio(factor, factors[0]) for factor in factors]
+        ratios = [cancelled(factor, factors[0]) for factor in factors]
         is_linear = terms.keys().isdisjoint(symbols(*factors))
         if not is_linear or any(has_wall(ratio, Symbol(self.coordinate)) for ratio in ratios):
-            raise ExpressionError(_UNCLEAR)
+            raise ExpressionError(UNCLEAR)
         flux = add(*map(mul, ratios, terms.values()))
         excess = add(*map(mul, (self._scope.derivative(ratio, self.coordinate) for ratio in ratios), terms.values()))
         rest = substitute(residual, dict.fromkeys(terms, ZERO))
@@ -114,21 +110,3 @@ def _orders(used: Iterable[Symbol], coordinate: str) -> Counter[str]:
     for symbol in used:
         orders[symbol.name] = max(orders[symbol.name], symbol.by.count(coordinate))
     return orders
-
-
-def _ratio(above: Expression, below: Expression) -> Expression:
-    """With common factors cancelled, such as a layered heat capacity that divides every term."""
-    powers: Counter[Expression] = Counter()
-    pending = [(above, 1), (below, -1)]
-    is_negative = False
-    while pending:
-        match pending.pop():
-            case Call("mul" | "div" as function, (left, right)), power:
-                pending += [(left, power), (right, power if function == "mul" else -power)]
-            case Call("neg", (inner,)), power:
-                pending.append((inner, power))
-                is_negative = not is_negative
-            case factor, power:
-                powers[factor] += power
-    ratio = call("div", mul(*powers.elements()), mul(*(-powers).elements()))
-    return call("neg", ratio) if is_negative else ratio

@@ -1,5 +1,7 @@
 """What each column measures, where, and with what noise."""
 
+from dataclasses import replace
+
 from coeffit_client.errors import InputError
 from coeffit_client.model.boundary import require_coordinate
 from coeffit_client.model.calculus import ONE, mul
@@ -41,9 +43,13 @@ def resolve_observations(model: Model, expander: Expander) -> tuple[Observation,
         with at_key(f"{where if observe.noise and observe.noise.sd else 'noise'}.sd"):
             noise_model = _noise_model(noise, level, column, expression, expander.scope)
         source = observe.column or column
-        observations.append(
-            Observation(column, expression, observe.at, noise_model, observe.optional, source, observe.rows)
+        found = Observation(column, expression, observe.at, noise_model, observe.optional, source, observe.rows)
+        is_summary = any(
+            s.name in model.lumped or expander.scope.kinds[s.name] == "integral" for s in symbols(expression)
         )
+        if is_summary and not (observe.at or expander.scope.varies_in_space(expression)):
+            found = replace(found, at={name: low for name, (low, _) in model.space.items()}, has_place=False)
+        observations.append(found)
     return tuple(observations)
 
 
@@ -77,7 +83,9 @@ def _noise_model(noise: Noise, level: str | None, column: str, fit: Expression, 
 
 def _expression(expander: Expander, text: str) -> Expression:
     expression = expander.expression(text, may_be_delayed=True)
-    if not any(expander.scope.kinds[s.name] in ("state", "field", "parameter") for s in symbols(expression)):
+    if not any(
+        expander.scope.kinds[s.name] in ("state", "field", "parameter", "integral") for s in symbols(expression)
+    ):
         raise ExpressionError("it depends on no state, field or parameter. Write what the column measures.")
     expander.scope.require_orders(expression, may_be_highest=True)
     return expression

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from coeffit_client.errors import InputError
 from coeffit_client.model.algebraic import require_index_one
+from coeffit_client.model.body import require_places_inside, resolve_contacts, resolve_inside
 from coeffit_client.model.boundary import resolve_boundary
 from coeffit_client.model.declare import scope_of
 from coeffit_client.model.equilibration import resolve_equilibration
@@ -19,14 +20,15 @@ from coeffit_client.model.forms import input_error
 from coeffit_client.model.grammar import ExpressionError
 from coeffit_client.model.history import with_history
 from coeffit_client.model.initial import resolve_initial
+from coeffit_client.model.integrals import used_integrals
 from coeffit_client.model.layers import resolve_layers
 from coeffit_client.model.noise import with_noise_parameters
 from coeffit_client.model.observations import resolve_observations
 from coeffit_client.model.schema import FromData, Model
 from coeffit_client.model.scope import Scope, at_key
 from coeffit_client.model.system import Equation, System
-from coeffit_client.model.tree import Expression, Symbol, symbols
-from coeffit_client.model.wording import counted
+from coeffit_client.model.tree import NORMAL, Call, Expression, Symbol, symbols, walk
+from coeffit_client.model.wording import counted, symbol_text
 
 
 def validate(content: Mapping[str, Any]) -> Model:
@@ -56,9 +58,10 @@ def _resolve(text: str) -> System:
     for name in model.define:
         expander.shorthand(name)
     equations = _equations(model, expander)
-    used = symbols(*_sides(equations))
+    crosses_walls = scope.walls_crossed > 0
+    used = symbols(*_with_integrands(_sides(equations), scope))
     scope.orders = _orders(model, used)
-    conditions, periodic = resolve_boundary(model, expander, used)
+    conditions, cut_conditions, periodic = resolve_boundary(model, expander, used)
     events, listed_events = resolve_events(model, scope)
     equilibration, before_start = resolve_equilibration(model, expander)
     initial, root_guesses = resolve_initial(model, before_start)
@@ -75,16 +78,45 @@ def _resolve(text: str) -> System:
         events=events,
         listed_events=listed_events,
         derived=_derived(model, expander),
-        layers=resolve_layers(model, expander, used),
         equilibration=equilibration,
         root_guesses=root_guesses,
+        inside=resolve_inside(model, expander),
+        cut_conditions=cut_conditions,
+        contacts=resolve_contacts(model, expander),
     )
+    if model.space:
+        system = _with_space(system, expander, crosses_walls)
     system = with_history(system, expander)
     system = with_noise_parameters(system, used_names(system))
     _require_unknowns_used(system, scope)
     if not model.space:
         _require_solvable(system)
     return system
+
+
+def _with_space(system: System, expander: Expander, crosses_walls: bool) -> System:
+    """A PDE with its integrals, and with the form in which its equations hold across walls."""
+    model = system.model
+    scope = expander.scope
+    system = replace(system, integrals=used_integrals(_deciding(system), scope))
+    require_places_inside(system)
+    inner = [*_sides(system.equations), *(each.expression for each in system.observations)]
+    if normals := [symbol for symbol in symbols(*_with_integrands(inner, scope)) if NORMAL in symbol.by]:
+        message = f"`{symbol_text(normals[0])}` is a normal derivative, which only a condition under `boundary` has."
+        raise InputError.at("equations", f"{message} Write the derivative by a coordinate.")
+    tests = (n.arguments[0] for n in walk(*_sides(system.equations)) if isinstance(n, Call) and n.function == "where")
+    walls = [used for test in tests if model.space.keys() & (used := {symbol.name for symbol in symbols(test)})]
+    is_plain = len(model.space) == 1 and not any(used & {*model.parameters, *model.constants} for used in walls)
+    if is_plain and not system.weak_form_keys:
+        return replace(system, layers=resolve_layers(model, expander, symbols(*_sides(system.equations))))
+    system = replace(system, crosses_walls=crosses_walls)
+    if system.weak_form_keys and isinstance(system.balances, str):
+        raise InputError.at("equations", system.balances)
+    return system
+
+
+def _with_integrands(expressions: list[Expression], scope: Scope) -> list[Expression]:
+    return [*expressions, *(each.integrand for each in used_integrals(expressions, scope).values())]
 
 
 def _require_solvable(system: System) -> None:
@@ -99,8 +131,14 @@ def _require_solvable(system: System) -> None:
 
 def used_names(system: System) -> set[str]:
     """The names on which the readings may depend."""
+    return {symbol.name for symbol in symbols(*_deciding(system))}
+
+
+def _deciding(system: System) -> list[Expression]:
     expressions = [
-        *_sides([*system.equations, *(condition.equation for condition in system.conditions)]),
+        *_sides([*system.equations, *(condition.equation for condition in system.conditions), *system.cut_conditions]),
+        *(contact.resistance for contact in system.contacts),
+        *(part for each in system.integrals.values() for part in (each.integrand, each.region)),
         *(value for value in system.initial.values() if not isinstance(value, FromData)),
         *(observation.expression for observation in system.observations),
         *system.history.values(),
@@ -112,7 +150,7 @@ def used_names(system: System) -> set[str]:
     if system.equilibration:
         expressions += _sides(system.equilibration.equations)
         expressions += [change.value for change in system.equilibration.reset]
-    return {symbol.name for symbol in symbols(*expressions)}
+    return expressions
 
 
 def _sides(equations: Iterable[Equation]) -> list[Expression]:
@@ -124,7 +162,9 @@ def _equations(model: Model, expander: Expander) -> tuple[Equation, ...]:
     for number, text in enumerate(model.equations, 1):
         with at_key(f"equations[{number}]"):
             equation = Equation(*expander.sides(text))
-            if not any(symbol.name in model.states for symbol in symbols(equation.left, equation.right)):
+            if not any(
+                symbol.name in model.states for symbol in symbols(*_with_integrands(_sides([equation]), expander.scope))
+            ):
                 raise ExpressionError("it has no state. A plain formula belongs under `define`.")
             if equation in equations or equation.left == equation.right:
                 raise ExpressionError("it says nothing new. Each state needs an equation of its own.")
@@ -132,6 +172,14 @@ def _equations(model: Model, expander: Expander) -> tuple[Equation, ...]:
     if len(equations) != len(model.states):
         found = f"{counted(len(equations), 'equation')} for {counted(len(model.states), 'state')}"
         raise InputError.at("equations", f"found {found}. Write one equation for each state.")
+    if model.lumped:
+        uniform = sum(not any(map(expander.scope.varies_in_space, _sides([each]))) for each in equations)
+        if uniform != len(model.lumped):
+            raise InputError.at(
+                "lumped",
+                f"found {counted(uniform, 'equation')} of time alone for {counted(len(model.lumped), 'lumped state')}."
+                " In each one's equation, take the other states with at(...), mean(...) or integral(...).",
+            )
     return tuple(equations)
 
 

@@ -37,6 +37,7 @@ NoiseKind = Literal["normal", "lognormal", "student", "poisson", "proportional",
 Scale = Literal["linear", "log"]
 Geometry = Literal["slab", "cylinder", "sphere"]
 Between = Literal["linear", "hold"]
+Shape = Literal["increasing", "decreasing", "steps"]
 Position = Annotated[dict[Name, Number], Field(max_length=MAX_DIMENSIONS)]
 
 # Positive bounds in this ratio say that a parameter's order of magnitude is unknown.
@@ -136,6 +137,13 @@ class Parameter(Bounded):
 
 class UnknownField(Bounded):
     of: Annotated[Names, Field(min_length=1, max_length=MAX_DIMENSIONS + 1)]
+    shape: Keyword[Shape] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_argument_if_shaped(self) -> Self:
+        if self.shape and len(self.of) > 1:
+            raise ValueError(f"`shape` is for a field of one argument, and this has {len(self.of)}. Take it out.")
+        return self
 
 
 class KnownFunction(Section):
@@ -190,7 +198,7 @@ class FromData(Section):
 
 
 class Boundary(Section):
-    at: Annotated[AsMapping[Position] | AsScalar[Keyword[Literal["all"]]], MAPPING_OR_SCALAR] | None = None
+    at: Annotated[AsMapping[Position] | AsScalar[Keyword[Literal["all", "cut"]]], MAPPING_OR_SCALAR] | None = None
     holds: Text | None = None
     periodic: Name | None = None
 
@@ -199,6 +207,12 @@ class Boundary(Section):
         if (self.at is not None, self.holds is not None) != (self.periodic is None,) * 2:
             raise ValueError("write {at: {x: 0}, holds: left = right}, or {periodic: x}.")
         return self
+
+
+class Contact(Section):
+    at: Position
+    state: Name
+    resistance: Text
 
 
 class Input(Section):
@@ -317,6 +331,9 @@ class Model(Section):
     time: Time = Time()
     space: Annotated[dict[Name, tuple[Number, Number]], Field(max_length=MAX_DIMENSIONS)] = {}
     geometry: Keyword[Geometry] | None = None
+    inside: Text | None = None
+    lumped: Annotated[Names, Field(max_length=MAX_STATES)] = ()
+    contacts: Annotated[OneOrMore[Contact], Field(max_length=MAX_STATES)] = ()
     initial: Entries[Annotated[AsScalar[Text] | AsMapping[FromData], MAPPING_OR_SCALAR]] = {}
     history: Entries[Text] = {}
     equilibrate: Annotated[AsScalar[bool] | AsMapping[Entries[Text]], MAPPING_OR_SCALAR, _empty_as_true] = False
@@ -329,6 +346,7 @@ class Model(Section):
     experiments: Experiments | None = None
     rows: Text | None = None
     read: Read = Read()
+    units: Entries[Name] = {}
 
     @classmethod
     def written_out(cls, value: Any) -> Any:
@@ -341,13 +359,14 @@ class Model(Section):
             at = entry.get("at") if isinstance(entry, Mapping) else None
             return (
                 {**entry, "at": dict.fromkeys(space, at)}
-                if isinstance(at, str | int | float) and str(at).lower() != "all"
+                if isinstance(at, str | int | float) and str(at).lower() not in ("all", "cut")
                 else entry
             )
 
-        observe, boundary = value.get("observe"), value.get("boundary")
+        observe = value.get("observe")
+        lists = {key: value[key] for key in ("boundary", "contacts") if key in value}
         return {
             **value,
             "observe": {key: placed(o) for key, o in observe.items()} if isinstance(observe, Mapping) else observe,
-            "boundary": list(map(placed, boundary)) if isinstance(boundary, list | tuple) else placed(boundary),
+            **{key: list(map(placed, v)) if isinstance(v, list | tuple) else placed(v) for key, v in lists.items()},
         }

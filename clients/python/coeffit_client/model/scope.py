@@ -10,7 +10,7 @@ from typing import Literal
 from coeffit_client.errors import InputError
 from coeffit_client.model.calculus import ONE, ZERO, add, differentiate, mul
 from coeffit_client.model.grammar import NAME, ExpressionError, Node, mark_derivatives, parse
-from coeffit_client.model.jumps import refuse_jumps
+from coeffit_client.model.jumps import crosses_wall
 from coeffit_client.model.limits import (
     MAX_DEPTH,
     MAX_EXPANDED_SIZE,
@@ -19,10 +19,12 @@ from coeffit_client.model.limits import (
     MAX_TIME_ORDER,
     MAX_TOTAL_LENGTH,
 )
-from coeffit_client.model.tree import Call, Curve, Expression, Number, Symbol, symbols, walk
+from coeffit_client.model.tree import Call, Curve, Expression, Integral, Number, Symbol, symbols, walk
 from coeffit_client.model.wording import suggestion, symbol_text
 
-Kind = Literal["time", "coordinate", "state", "parameter", "field", "input", "constant", "shorthand", "table"]
+Kind = Literal[
+    "time", "coordinate", "state", "parameter", "field", "input", "constant", "shorthand", "table", "integral"
+]
 Value = Expression | tuple[Expression, ...]
 """A tuple is a vector, such as a gradient in two or three dimensions."""
 
@@ -46,6 +48,11 @@ def _spelling(name: str) -> str:
     return unicodedata.normalize("NFKC", name)
 
 
+def radius_of(space: Collection[str]) -> str:
+    """Which coordinate of a cylinder or a sphere is the radius."""
+    return "r" if "r" in space else next(iter(space))
+
+
 class Scope:
     """What each name stands for. It also holds a model to its limits, as its expressions are read."""
 
@@ -53,7 +60,12 @@ class Scope:
         self.time = time
         self.space = tuple(box)
         self.radial_power = radial_power
-        """Areas grow as this power of the one coordinate: 1 in a cylinder and 2 in a sphere."""
+        """Areas grow as this power of the radius: 1 in a cylinder and 2 in a sphere."""
+        self.radius = radius_of(box) if radial_power else None
+        self.box = box
+        self.integrals: dict[Symbol, Integral] = {}
+        self.walls_crossed = 0
+        """How many derivatives so far have been multiplied out across a wall, which holds only between walls."""
         self.kinds: dict[str, Kind] = {}
         self.arguments: dict[str, tuple[str, ...]] = {}
         """What each state, field and input is a function of."""
@@ -110,8 +122,17 @@ class Scope:
     def derivative(self, expression: Expression, by: str) -> Expression:
         self.charge(expression)
         varying = {symbol for symbol in symbols(expression) if self._slope(symbol, by) != ZERO}
-        refuse_jumps(expression, varying, Symbol(by), allows_walls=self.space == (by,))
+        kinds = ("coordinate", "parameter", "constant") if by in self.space else ()
+        self.walls_crossed += crosses_wall(expression, varying, Symbol(by), lambda s: self.kinds[s.name] in kinds)
         return self.limited(differentiate(expression, lambda symbol: self._slope(symbol, by)))
+
+    def varies_in_space(self, expression: Expression) -> list[str]:
+        """The coordinates along which it does."""
+        used = symbols(expression)
+        return [name for name in self.space if any(self._depends(symbol.name, name) for symbol in used)]
+
+    def _depends(self, name: str, on: str) -> bool:
+        return name == on or any(self._depends(argument, on) for argument in self.arguments.get(name, ()))
 
     def _slope(self, symbol: Symbol, by: str) -> Expression:
         arguments = self.arguments.get(symbol.name, ())

@@ -10,9 +10,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from coeffit_client.model.balances import Balance, balances_of
 from coeffit_client.model.layers import Layers
 from coeffit_client.model.schema import FromColumn, FromData, Geometry, Model, NoiseKind
-from coeffit_client.model.tree import Delayed, Expression, Symbol, symbols
+from coeffit_client.model.scope import radius_of
+from coeffit_client.model.tree import Delayed, Expression, Integral, Symbol, symbols
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,16 @@ class Condition:
     side: Literal[0, 1]
     """0 at the coordinate's low end, 1 at its high end."""
     equation: Equation
+
+
+@dataclass(frozen=True)
+class Contact:
+    """Across this plane the state's flux is continuous, and the state drops by the resistance times the flux."""
+
+    state: str
+    coordinate: str
+    place: float
+    resistance: Expression
 
 
 @dataclass(frozen=True)
@@ -81,6 +93,8 @@ class Observation:
     """The condition that its rows meet, where the column holds other readings too."""
     labels: tuple[tuple[str, str], ...] = ()
     """Columns, each with the label that its rows have there. Binding sets them, for parameters with `per`."""
+    has_place: bool = True
+    """False for what is the same all over a PDE's space, as a mean is. `at` is then the box's low corner."""
 
 
 @dataclass(frozen=True)
@@ -173,10 +187,39 @@ class System:
     root_guesses: Mapping[Symbol, Expression] = field(default_factory=dict)
     """What `initial` gives for algebraic states. It only chooses among their roots."""
     noise_parameters: Mapping[str, NoiseParameter] = field(default_factory=dict)
+    inside: Expression | None = None
+    """1 in the body and 0 in the rest of the box."""
+    cut_conditions: tuple[Equation, ...] = ()
+    """On the edge that `inside` cuts."""
+    contacts: tuple[Contact, ...] = ()
+    integrals: Mapping[Symbol, Integral] = field(default_factory=dict)
+    crosses_walls: bool = False
+    """Whether `equations` differentiate across a wall that `layers` does not describe. `balances` then does."""
 
     def __hash__(self) -> int:
         """So that what is compiled from a system can be cached by it."""
         return hash(self.equations)
+
+    @property
+    def radius(self) -> str | None:
+        return None if self.geometry == "slab" else radius_of(self.model.space)
+
+    @property
+    def weak_form_keys(self) -> list[str]:
+        """What it has that only the weak form of its equations can state."""
+        found = {
+            "`inside`": self.inside,
+            "`contacts`": self.contacts,
+            "`lumped`": self.model.lumped,
+            "`mean`, `integral` or `at`": self.integrals,
+            "a wall at an unknown place, or in more than one dimension": self.crosses_walls,
+        }
+        return [name for name, value in found.items() if value]
+
+    @cached_property
+    def balances(self) -> tuple[Balance, ...] | str:
+        """A PDE's equations as balance laws, or why they have no such form."""
+        return balances_of(self.model)
 
     @cached_property
     def algebraic(self) -> tuple[Symbol, ...]:

@@ -49,7 +49,7 @@ class Call:
 
     Operators are add, sub, mul, div, pow and neg. `min` and `max` take two arguments. Every switch is
     `where(test, yes, no)`, which is `yes` from test = 0 on: `step`, `sign` and comparisons are written with it. While a
-    model is being read, `diff` is a derivative in space that is not yet multiplied out, since it crosses a wall.
+    model is being read, `diff(E, axis, m)` is (xᵐ·E)_x/xᵐ along the coordinate of that index, not yet multiplied out.
     """
 
     function: str | Curve
@@ -69,6 +69,22 @@ class Call:
 
 
 Expression = Number | Symbol | Call
+
+
+NORMAL = "<normal>"
+"""In `Symbol.by`, the outward normal of a boundary."""
+
+
+@dataclass(frozen=True)
+class Integral:
+    """Over the space, weighted by the geometry. In a tree it is a symbol that depends on the time alone."""
+
+    integrand: Expression
+    is_mean: bool
+    region: Expression = Number(1.0)
+    """1 where it is taken, and 0 elsewhere."""
+    at: tuple[tuple[str, float], ...] = ()
+    """The coordinates that are held. A value at a point is the mean with all of them held."""
 
 
 def walk(*roots: Expression) -> Iterator[Expression]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from coeffit_client.model.tree import Symbol
+from coeffit_client.model.tree import NORMAL, Symbol
 
 # A longer list hides the rest of its message.
 MOST_LISTED = 20
@@ -32,4 +32,4 @@ def symbol_text(symbol: Symbol, time: str = "t") -> str:
     """`u''` for derivatives in time alone, and otherwise `u_tx`."""
     if set(symbol.by) <= {time}:
         return symbol.name + "'" * len(symbol.by)
-    return f"{symbol.name}_{''.join(symbol.by)}"
+    return f"{symbol.name}_{''.join(symbol.by).replace(NORMAL, 'n')}"

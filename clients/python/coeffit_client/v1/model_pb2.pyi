@@ -12,6 +12,13 @@ class Scale(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     SCALE_LINEAR: _ClassVar[Scale]
     SCALE_LOG: _ClassVar[Scale]
 
+class Shape(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    SHAPE_UNSPECIFIED: _ClassVar[Shape]
+    SHAPE_INCREASING: _ClassVar[Shape]
+    SHAPE_DECREASING: _ClassVar[Shape]
+    SHAPE_STEPS: _ClassVar[Shape]
+
 class TimeUnit(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     TIME_UNIT_UNSPECIFIED: _ClassVar[TimeUnit]
@@ -47,6 +54,10 @@ class NoiseKind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
 SCALE_UNSPECIFIED: Scale
 SCALE_LINEAR: Scale
 SCALE_LOG: Scale
+SHAPE_UNSPECIFIED: Shape
+SHAPE_INCREASING: Shape
+SHAPE_DECREASING: Shape
+SHAPE_STEPS: Shape
 TIME_UNIT_UNSPECIFIED: TimeUnit
 TIME_UNIT_S: TimeUnit
 TIME_UNIT_MIN: TimeUnit
@@ -70,7 +81,7 @@ NOISE_KIND_LAPLACE: NoiseKind
 NOISE_KIND_LOGLAPLACE: NoiseKind
 
 class Model(_message.Message):
-    __slots__ = ("description", "states", "equations", "define", "constants", "parameters", "fields", "tables", "derived", "time", "space", "geometry", "initial", "boundary", "inputs", "events", "observe", "noise", "experiments", "rows", "read", "history", "equilibrate", "equilibrate_with", "reset")
+    __slots__ = ("description", "states", "equations", "define", "constants", "parameters", "fields", "tables", "derived", "time", "space", "geometry", "initial", "boundary", "inputs", "events", "observe", "noise", "experiments", "rows", "read", "history", "equilibrate", "equilibrate_with", "reset", "inside", "lumped", "contacts", "units")
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     STATES_FIELD_NUMBER: _ClassVar[int]
     EQUATIONS_FIELD_NUMBER: _ClassVar[int]
@@ -96,6 +107,10 @@ class Model(_message.Message):
     EQUILIBRATE_FIELD_NUMBER: _ClassVar[int]
     EQUILIBRATE_WITH_FIELD_NUMBER: _ClassVar[int]
     RESET_FIELD_NUMBER: _ClassVar[int]
+    INSIDE_FIELD_NUMBER: _ClassVar[int]
+    LUMPED_FIELD_NUMBER: _ClassVar[int]
+    CONTACTS_FIELD_NUMBER: _ClassVar[int]
+    UNITS_FIELD_NUMBER: _ClassVar[int]
     description: str
     states: _containers.RepeatedScalarFieldContainer[str]
     equations: _containers.RepeatedScalarFieldContainer[str]
@@ -121,7 +136,21 @@ class Model(_message.Message):
     equilibrate: bool
     equilibrate_with: _containers.RepeatedCompositeFieldContainer[Expression]
     reset: _containers.RepeatedCompositeFieldContainer[Expression]
-    def __init__(self, description: _Optional[str] = ..., states: _Optional[_Iterable[str]] = ..., equations: _Optional[_Iterable[str]] = ..., define: _Optional[_Iterable[_Union[Expression, _Mapping]]] = ..., constants: _Optional[_Iterable[_Union[Constant, _Mapping]]] = ..., parameters: _Optional[_Iterable[_Union[Parameter, _Mapping]]] = ..., fields: _Optional[_Iterable[_Union[UnknownField, _Mapping]]] = ..., tables: _Optional[_Iterable[_Union[KnownFunction, _Mapping]]] = ..., derived: _Optional[_Iterable[_Union[Expression, _Mapping]]] = ..., time: _Optional[_Union[Time, _Mapping]] = ..., space: _Optional[_Iterable[_Union[Extent, _Mapping]]] = ..., geometry: _Optional[_Union[Geometry, str]] = ..., initial: _Optional[_Iterable[_Union[Initial, _Mapping]]] = ..., boundary: _Optional[_Iterable[_Union[Boundary, _Mapping]]] = ..., inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., observe: _Optional[_Iterable[_Union[Observe, _Mapping]]] = ..., noise: _Optional[_Union[Noise, _Mapping]] = ..., experiments: _Optional[_Union[Experiments, _Mapping]] = ..., rows: _Optional[str] = ..., read: _Optional[_Union[Read, _Mapping]] = ..., history: _Optional[_Iterable[_Union[Expression, _Mapping]]] = ..., equilibrate: bool = ..., equilibrate_with: _Optional[_Iterable[_Union[Expression, _Mapping]]] = ..., reset: _Optional[_Iterable[_Union[Expression, _Mapping]]] = ...) -> None: ...
+    inside: str
+    lumped: _containers.RepeatedScalarFieldContainer[str]
+    contacts: _containers.RepeatedCompositeFieldContainer[Contact]
+    units: _containers.RepeatedCompositeFieldContainer[Expression]
+    def __init__(self, description: _Optional[str] = ..., states: _Optional[_Iterable[str]] = ..., equations: _Optional[_Iterable[str]] = ..., define: _Optional[_Iterable[_Union[Expression, _Mapping]]] = ..., constants: _Optional[_Iterable[_Union[Constant, _Mapping]]] = ..., parameters: _Optional[_Iterable[_Union[Parameter, _Mapping]]] = ..., fields: _Optional[_Iterable[_Union[UnknownField, _Mapping]]] = ..., tables: _Optional[_Iterable[_Union[KnownFunction, _Mapping]]] = ..., derived: _Optional[_Iterable[_Union[Expression, _Mapping]]] = ..., time: _Optional[_Union[Time, _Mapping]] = ..., space: _Optional[_Iterable[_Union[Extent, _Mapping]]] = ..., geometry: _Optional[_Union[Geometry, str]] = ..., initial: _Optional[_Iterable[_Union[Initial, _Mapping]]] = ..., boundary: _Optional[_Iterable[_Union[Boundary, _Mapping]]] = ..., inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., observe: _Optional[_Iterable[_Union[Observe, _Mapping]]] = ..., noise: _Optional[_Union[Noise, _Mapping]] = ..., experiments: _Optional[_Union[Experiments, _Mapping]] = ..., rows: _Optional[str] = ..., read: _Optional[_Union[Read, _Mapping]] = ..., history: _Optional[_Iterable[_Union[Expression, _Mapping]]] = ..., equilibrate: bool = ..., equilibrate_with: _Optional[_Iterable[_Union[Expression, _Mapping]]] = ..., reset: _Optional[_Iterable[_Union[Expression, _Mapping]]] = ..., inside: _Optional[str] = ..., lumped: _Optional[_Iterable[str]] = ..., contacts: _Optional[_Iterable[_Union[Contact, _Mapping]]] = ..., units: _Optional[_Iterable[_Union[Expression, _Mapping]]] = ...) -> None: ...
+
+class Contact(_message.Message):
+    __slots__ = ("at", "state", "resistance")
+    AT_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    RESISTANCE_FIELD_NUMBER: _ClassVar[int]
+    at: _containers.RepeatedCompositeFieldContainer[Number]
+    state: str
+    resistance: str
+    def __init__(self, at: _Optional[_Iterable[_Union[Number, _Mapping]]] = ..., state: _Optional[str] = ..., resistance: _Optional[str] = ...) -> None: ...
 
 class Number(_message.Message):
     __slots__ = ("name", "value")
@@ -184,18 +213,20 @@ class Prior(_message.Message):
     def __init__(self, normal: _Optional[_Iterable[float]] = ..., lognormal: _Optional[_Iterable[float]] = ..., laplace: _Optional[_Iterable[float]] = ..., loglaplace: _Optional[_Iterable[float]] = ..., scale: _Optional[_Union[Scale, str]] = ...) -> None: ...
 
 class UnknownField(_message.Message):
-    __slots__ = ("name", "of", "guess", "min", "max")
+    __slots__ = ("name", "of", "guess", "min", "max", "shape")
     NAME_FIELD_NUMBER: _ClassVar[int]
     OF_FIELD_NUMBER: _ClassVar[int]
     GUESS_FIELD_NUMBER: _ClassVar[int]
     MIN_FIELD_NUMBER: _ClassVar[int]
     MAX_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
     name: str
     of: _containers.RepeatedScalarFieldContainer[str]
     guess: float
     min: float
     max: float
-    def __init__(self, name: _Optional[str] = ..., of: _Optional[_Iterable[str]] = ..., guess: _Optional[float] = ..., min: _Optional[float] = ..., max: _Optional[float] = ...) -> None: ...
+    shape: Shape
+    def __init__(self, name: _Optional[str] = ..., of: _Optional[_Iterable[str]] = ..., guess: _Optional[float] = ..., min: _Optional[float] = ..., max: _Optional[float] = ..., shape: _Optional[_Union[Shape, str]] = ...) -> None: ...
 
 class KnownFunction(_message.Message):
     __slots__ = ("name", "x", "y")
@@ -262,16 +293,18 @@ class Initial(_message.Message):
     def __init__(self, name: _Optional[str] = ..., value: _Optional[str] = ..., from_data: bool = ...) -> None: ...
 
 class Boundary(_message.Message):
-    __slots__ = ("at", "at_all", "holds", "periodic")
+    __slots__ = ("at", "at_all", "holds", "periodic", "at_cut")
     AT_FIELD_NUMBER: _ClassVar[int]
     AT_ALL_FIELD_NUMBER: _ClassVar[int]
     HOLDS_FIELD_NUMBER: _ClassVar[int]
     PERIODIC_FIELD_NUMBER: _ClassVar[int]
+    AT_CUT_FIELD_NUMBER: _ClassVar[int]
     at: _containers.RepeatedCompositeFieldContainer[Number]
     at_all: bool
     holds: str
     periodic: str
-    def __init__(self, at: _Optional[_Iterable[_Union[Number, _Mapping]]] = ..., at_all: bool = ..., holds: _Optional[str] = ..., periodic: _Optional[str] = ...) -> None: ...
+    at_cut: bool
+    def __init__(self, at: _Optional[_Iterable[_Union[Number, _Mapping]]] = ..., at_all: bool = ..., holds: _Optional[str] = ..., periodic: _Optional[str] = ..., at_cut: bool = ...) -> None: ...
 
 class Input(_message.Message):
     __slots__ = ("name", "column", "between", "rows")

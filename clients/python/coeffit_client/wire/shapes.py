@@ -22,10 +22,10 @@ def _only(key: str) -> Shape:
 
 
 def _first_given(**choices: Any) -> Any:
-    """The one of two fields that stands for a Python union."""
+    """The one of several fields that stands for a Python union."""
     given = [value for value in choices.values() if value]
     if len(given) > 1:
-        raise ValueError(f"has both {' and '.join(choices)}; give one")
+        raise ValueError(f"has both {' and '.join(name for name in choices if choices[name])}; give one")
     return given[0] if given else None
 
 
@@ -40,11 +40,11 @@ def _unpack_model(fields: Fields) -> Fields:
 
 
 def _pack_boundary(boundary: Boundary) -> Fields:
-    return dict(boundary) | ({"at": None, "at_all": True} if boundary.at == "all" else {})
+    return dict(boundary) | ({"at": None, f"at_{boundary.at}": True} if isinstance(boundary.at, str) else {})
 
 
 def _unpack_boundary(fields: Fields) -> Fields:
-    at = _first_given(at=fields["at"], at_all=fields.pop("at_all") and "all")
+    at = _first_given(at=fields["at"], at_all=fields.pop("at_all") and "all", at_cut=fields.pop("at_cut") and "cut")
     return fields | {"at": at}
 
 

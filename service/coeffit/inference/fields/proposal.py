@@ -106,6 +106,8 @@ def _trial_basis(problem: Problem, field: Field, has_pattern: bool) -> FieldBasi
     """Twice as fine. A pattern in the residuals may be of cycles that only a far finer basis begins to follow."""
     basis = field.basis
     most = most_weights(problem, field)
+    if field.is_inferred and not has_pattern and basis.dimensions > 1:
+        return basis
     if isinstance(basis, TanhLayer) and basis.dimensions > 1:
         finer = [TanhLayer(basis.dimensions, count) for count in COUNTS[basis.dimensions] if count > basis.count]
         return max((each for each in finer if has_pattern and len(each) <= most), key=len, default=finer[0])

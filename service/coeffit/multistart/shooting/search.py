@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -24,6 +25,9 @@ from coeffit.problem.initial_guess import InitialGuess
 from coeffit.problem.watch import OutOfTimeError, Watch
 from coeffit.settings.search import SEARCH
 from coeffit.settings.shooting import MANY_STARTS, TRUST_REGION
+
+if TYPE_CHECKING:
+    from coeffit.networks.radau.solver import RadauSolver
 
 
 def search_by_shooting(outcome: Outcome, multistart: Multistart, seeds: int) -> None:
@@ -53,7 +57,7 @@ def search_by_shooting(outcome: Outcome, multistart: Multistart, seeds: int) -> 
     pool = Pool(region, sampler, random)
     with suppress(OutOfTimeError):
         solver.compile(multistart.watch)
-        _run(pool, region, effort, multistart.watch)
+        _run(pool, region, solver, effort, multistart.watch)
         _polish(pool.ends, partial(batch, scale=sampler.scale), multistart.watch)
     pool.interrupt()
 
@@ -77,7 +81,7 @@ def search_by_shooting(outcome: Outcome, multistart: Multistart, seeds: int) -> 
     )
 
 
-def _run(pool: Pool, region: TrustRegion, effort: float, watch: Watch) -> None:
+def _run(pool: Pool, region: TrustRegion, solver: "RadauSolver", effort: float, watch: Watch) -> None:
     """Starts that are under way when the budget is spent go on to their ends."""
     _, predictions, unknowns = region.jacobian.shape
     of_step = MANY_STARTS.step_overhead + (predictions / 2 + 10 * unknowns) * unknowns**2 + 30 * predictions * unknowns
@@ -86,7 +90,7 @@ def _run(pool: Pool, region: TrustRegion, effort: float, watch: Watch) -> None:
     spent = 0.0
     while taken := pool.advance(may_start=spent < 1):
         steps += taken
-        spent = max((region.solver.work + steps * of_step) / region.solver.budget, len(pool.ends) / most_starts)
+        spent = max((solver.work + steps * of_step) / solver.budget, len(pool.ends) / most_starts)
         watch.check()
         watch.report("fitting", 0.8 * min(math.sqrt(spent), 1))
 

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from coeffit.model.guards import domain_fault, outside_domain
 from coeffit.networks.collocation.layout import CollocationLayout
 from coeffit.networks.collocation.linear import Linear
-from coeffit.networks.collocation.points import Points, box_of, scatter
+from coeffit.networks.collocation.points import Points, box_of, drawing_grid, scatter
 from coeffit.networks.collocation.statement import Statement, dynamic_faces
 from coeffit.networks.network import Audit, Comparison, Grid, LossResiduals, Network
 from coeffit.problem.problem import Problem
@@ -26,8 +26,6 @@ from coeffit.settings.pdes import PDE
 from coeffit.sizes import at_once
 from coeffit_client.model.tree import Expression, Symbol
 
-# Points along each axis of a drawing, by the number of coordinates.
-GRID_POINTS = {1: 401, 2: 61, 3: 21, 4: 11}
 # Residuals are taken this far inside the box, as a share of it, since a radius of 0 cannot be divided by.
 INSET = 1e-9
 # The numbers that drawing a curve holds for each point.
@@ -143,10 +141,7 @@ class CollocatedNetwork(Network, Generic[L]):
         return self.with_fields(problem, self.unknowns.clone())
 
     def grids(self, experiment: int) -> list[Grid]:
-        box = box_of(self.problem, experiment)
-        counts = {name: max(GRID_POINTS[len(box)], 2 * len(self.problem.knots(name)) + 1) for name in box}
-        axes = {name: np.linspace(*ends, counts[name]) for name, ends in box.items()}
-        return [Points.product(experiment, axes).coordinates] * len(self.weights)
+        return [drawing_grid(self.problem, experiment)] * len(self.weights)
 
     def curves(self, experiment: int, grids: Sequence[Grid], weights: Tensor, unknowns: Tensor) -> Tensor:
         statement, grid = self.layout.statement, grids[0]

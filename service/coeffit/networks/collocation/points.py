@@ -17,6 +17,9 @@ from coeffit.problem.signals import signal_at
 from coeffit_client.dataset.dataset import InitialProfile
 from coeffit_client.model.tree import Symbol
 
+# Points along each axis of a drawing, by the number of coordinates.
+GRID_POINTS = {1: 401, 2: 61, 3: 21, 4: 11}
+
 Box = dict[str, tuple[float, float]]
 Face = tuple[str, int]
 """A coordinate and its low (0) or high (1) end. The start is the low end of time."""
@@ -63,6 +66,14 @@ def box_of(problem: Problem, experiment: int) -> Box:
     run = problem.dataset.experiments[experiment]
     space = problem.system.model.space
     return {name: space.get(name, (run.start, run.end)) for name in problem.dataset.coordinates}
+
+
+def drawing_grid(problem: Problem, experiment: int) -> Mapping[str, np.ndarray]:
+    box = box_of(problem, experiment)
+    counts = {name: max(GRID_POINTS[len(box)], 2 * len(problem.knots(name)) + 1) for name in box}
+    return Points.product(
+        experiment, {name: np.linspace(*ends, counts[name]) for name, ends in box.items()}
+    ).coordinates
 
 
 def scatter(

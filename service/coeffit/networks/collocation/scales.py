@@ -58,9 +58,9 @@ def find_scales(problem: Problem, guessed: Mapping[Symbol, float], has_data: boo
     points = scatter(problem, PDE.scale_samples, None, np.random.default_rng(0))
     points = Points.joined([points, *_peaks(problem, guessed, points)])
     known: dict[Symbol, np.ndarray | float] = {**known_at(problem, points, used), **guessed}
-    for name, (low, high) in system.model.space.items() if system.geometry != "slab" else ():
+    if name := system.radius:
         # Near the centre 1/r is huge, but the gradient that it multiplies is small.
-        known[Symbol(name)] = points.coordinates[name].clip((low + high) / 2)
+        known[Symbol(name)] = points.coordinates[name].clip(sum(system.model.space[name]) / 2)
     for symbol in used:
         if symbol.name in seen and not symbol.by and seen[symbol.name].any():
             known[symbol] = np.quantile(seen[symbol.name], np.linspace(0, 1, len(points)))

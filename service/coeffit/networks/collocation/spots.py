@@ -28,13 +28,7 @@ def find_spots(
     constants = problem.dataset.experiments[experiment].constants
     numbers = {symbol: Number(v) for symbol, v in {**scalars, **{Symbol(n): v for n, v in constants.items()}}.items()}
     expressions = [substitute(each, numbers) for each in expressions]
-    zeros = {name: _zeros(expressions, Symbol(name), ends) for name, ends in box.items()}
-    if not any(zeros.values()):
-        return
-    for centre in islice(
-        product(*(zeros[name] or [sum(ends) / 2] for name, ends in box.items())), PDE.most_spot_centres
-    ):
-        through = dict(zip(box, centre, strict=True))
+    for through in centres(expressions, box):
         spot = {}
         for name, (low, high) in box.items():
 
@@ -53,6 +47,14 @@ def find_spots(
                 spot[name] = near
         if spot:
             yield spot
+
+
+def centres(expressions: Sequence[Expression], box: Mapping[str, tuple[float, float]]) -> Iterator[dict[str, float]]:
+    """Where linear parts vanish together, and midway along any coordinate that has none."""
+    zeros = {name: _zeros(expressions, Symbol(name), ends) for name, ends in box.items()}
+    places = product(*(zeros[name] or [sum(ends) / 2] for name, ends in box.items())) if any(zeros.values()) else ()
+    for centre in islice(places, PDE.most_spot_centres):
+        yield dict(zip(box, centre, strict=True))
 
 
 def _zeros(expressions: Sequence[Expression], coordinate: Symbol, ends: tuple[float, float]) -> list[float]:

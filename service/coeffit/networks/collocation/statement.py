@@ -82,8 +82,8 @@ def _compiled(
     on_faces: dict[Face, list[Expression]] = {}
     for condition in system.conditions:
         on_faces.setdefault((condition.coordinate, condition.side), []).append(_residual(system, condition.equation))
-    if system.geometry != "slab":
-        ((radius, (inner, outer)),) = system.model.space.items()
+    if radius := system.radius:
+        inner, outer = system.model.space[radius]
         # Times the radius, an equation stays finite at the centre.
         equations = tuple(mul(equation, Symbol(radius), Number(1 / outer)) for equation in equations)
         for state in states if inner == 0 else ():
@@ -140,16 +140,23 @@ def dynamic_faces(problem: Problem) -> dict[Face, set[str]]:
     return dict(found)
 
 
-def nonlinear_diffusivities(problem: Problem) -> list[Expression]:
+def nonlinear_diffusivities(system: System) -> list[Expression]:
     """The factors of second and higher derivatives in space that depend on a state."""
-    system = problem.system
-    of_states = (name for name, field in problem.unknowns.fields.items() if system.orders.keys() & field.domain)
+    of_states = (name for name, field in system.model.fields.items() if system.orders.keys() & field.of)
     moving = {*system.orders, *of_states}
     sides = [side for equation in system.equations for side in (equation.left, equation.right)]
     factors = (
         partial(side, jet) for side in sides for jet in symbols(side) if len(jet.by) - jet.by.count(system.time) > 1
     )
     return [factor for factor in dict.fromkeys(factors) if any(symbol.name in moving for symbol in symbols(factor))]
+
+
+def is_degenerate(system: System) -> bool:
+    """Whether a diffusivity vanishes with the states, as in the porous-medium equation, so that fronts have corners."""
+    return any(
+        substitute(each, {s: ZERO if s.name in system.orders else Number(1.5) for s in symbols(each)}) == ZERO
+        for each in nonlinear_diffusivities(system)
+    )
 
 
 def initial_values(problem: Problem) -> Mapping[Symbol, Expression]:

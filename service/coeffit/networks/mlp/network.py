@@ -132,7 +132,7 @@ class MlpNetwork(CollocatedNetwork[MlpLayout]):
 
     def _is_degenerate(self) -> bool:
         """Whether a diffusivity that depends on the state falls to almost nothing, as in a porous medium."""
-        factors = tuple(map(self.problem.with_raw_fields, nonlinear_diffusivities(self.problem)))
+        factors = tuple(map(self.problem.with_raw_fields, nonlinear_diffusivities(self.problem.system)))
         if not factors:
             return False
         points = self.layout.collocate(self.layout.statement.rules[0])[0]

@@ -154,7 +154,7 @@ class PatchLayout(CollocationLayout):
 
     @cached_property
     def _is_quasilinear(self) -> bool:
-        return bool(nonlinear_diffusivities(self.statement.problem))
+        return bool(nonlinear_diffusivities(self.statement.problem.system))
 
     @cached_property
     def probes(self) -> list["PatchProbe"]:

@@ -22,8 +22,9 @@ from coeffit.networks.collocation.statement import Statement, state_rules
 from coeffit.networks.network import WITH_FACTORS, Curves, Schedule, Stage
 from coeffit.networks.patches.closure import close
 from coeffit.networks.patches.error import Error, Tolerance, estimate_errors, smoothing_error
+from coeffit.networks.patches.following import followed, with_edges
 from coeffit.networks.patches.layout import PatchLayout
-from coeffit.networks.patches.mesh import first_meshes, followed, with_edges
+from coeffit.networks.patches.mesh import first_meshes
 from coeffit.networks.patches.switches import Smoothing
 from coeffit.problem.problem import Problem
 from coeffit.settings.check import CHECK

@@ -19,8 +19,8 @@ from coeffit.model.switches import Ramp, moving_tests, skips_ramp, smoothed, swi
 from coeffit.networks.collocation.points import Points, box_of, scatter
 from coeffit.networks.collocation.scales import Scales, sample
 from coeffit.networks.collocation.statement import Rule, Statement, initial_values
+from coeffit.networks.patches.following import with_edges
 from coeffit.networks.patches.layout import Mesh, PatchLayout
-from coeffit.networks.patches.mesh import with_edges
 from coeffit.settings.pdes import PATCHES, PDE
 from coeffit_client.model.calculus import ZERO, add, call, mul, partial, substitute
 from coeffit_client.model.tree import Call, Expression, Number, Symbol, symbols, walk

@@ -1,20 +1,15 @@
-"""Single shooting by the compiled integrator, as a network with no weights and no physics rows.
-
-Its predictions are a function of the unknowns alone, with a dense Jacobian. It solves one problem, on the host.
-"""
+"""Single shooting by the compiled integrator, on the host."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from coeffit.linalg.block_arrow import ArrowPattern, BlockArrow
-from coeffit.networks.network import Audit, Grid, LossResiduals, Network, Schedule, Stage
+from coeffit.networks.eliminated import EliminatedNetwork
+from coeffit.networks.network import Audit, Grid, Network, Stage
 from coeffit.networks.windows.curves import times_to_draw
 from coeffit.problem.problem import Problem
 from coeffit.problem.watch import GaveUpError, OutOfTimeError
@@ -28,9 +23,7 @@ TOLERANCE_SHARE = 0.1
 LEAST_TOLERANCE = 1e-10
 
 
-class RadauNetwork(Network):
-    schedule = Schedule(first_weight=1e4, last_weight=1e13, steps_per_stage=14, is_exact=True)
-
+class RadauNetwork(EliminatedNetwork["RadauSolver"]):
     def __init__(
         self,
         solver: "RadauSolver",
@@ -39,22 +32,9 @@ class RadauNetwork(Network):
         tolerances: np.ndarray,
     ) -> None:
         """`solve_afresh` is a forward solve, which the audit compares with. `tolerances` is (elements,)."""
-        super().__init__()
-        self.solver = solver
-        self.tolerances = tolerances
-        self.weights = nn.Parameter(unknowns[:, :0], requires_grad=False)
-        self.unknowns = nn.Parameter(unknowns, requires_grad=False)
+        super().__init__(solver, unknowns, tolerances)
         self._solve_afresh = solve_afresh
         self._afresh: dict[tuple[float, ...], Network] = {}
-
-    def forward(self, weights: Tensor, unknowns: Tensor) -> LossResiduals:
-        predictions, _ = self.solver.predict(unknowns.cpu().numpy(), self.tolerances, with_jacobian=False)
-        return _only_data(self.solver.problem.tensor(predictions))
-
-    def linearise(self) -> "_Linearisation":
-        found = self.solver.predict(self.unknowns.cpu().numpy(), self.tolerances, with_jacobian=True)
-        predictions, jacobian = map(self.solver.problem.tensor, found)
-        return _Linearisation(_only_data(predictions), jacobian)
 
     def select(self, elements: Tensor) -> Self:
         chosen = type(self)(
@@ -127,45 +107,3 @@ class RadauNetwork(Network):
         if values not in self._afresh:
             self._afresh[values] = self._solve_afresh(self.solver.problem, self.unknowns[element, None].clone())
         return self._afresh[values]
-
-
-def _only_data(data: Tensor) -> LossResiduals:
-    return LossResiduals(data, data[:, :0], data[:, :0])
-
-
-@dataclass(frozen=True)
-class _Linearisation:
-    value: LossResiduals
-    jacobian: Tensor
-    """(elements, predictions, unknowns)"""
-
-    def apply(self, weight_step: Tensor, unknown_step: Tensor) -> LossResiduals:
-        return _only_data((unknown_step.unflatten(0, (len(self.jacobian), -1)) @ self.jacobian.mT).flatten(0, 1))
-
-    def eliminate(self, data_weight: Tensor, physics_factor: Tensor, damping: Tensor) -> "_Elimination":
-        return self.hold(data_weight, physics_factor)
-
-    def hold(self, data_weight: Tensor, physics_factor: Tensor) -> "_Elimination":
-        return _Elimination(self.jacobian * data_weight.unsqueeze(2))
-
-
-@dataclass(frozen=True)
-class _Elimination:
-    """There is nothing to eliminate."""
-
-    weighted: Tensor
-
-    @cached_property
-    def factor(self) -> BlockArrow:
-        count = self.weighted.shape[2]
-        pattern = ArrowPattern.of(np.arange(count)[None], count, self.weighted.device)
-        return BlockArrow(pattern, self.weighted.mT.unsqueeze(1))
-
-    def reduce(self, rows: LossResiduals) -> tuple[Tensor, list[Tensor]]:
-        return rows.data, []
-
-    def expand(self, unknown_step: Tensor, memo: list[Tensor] | None = None) -> Tensor:
-        return unknown_step[:, :0]
-
-    def covariance_factor(self) -> Tensor:
-        return self.weighted[:, 0, :0]

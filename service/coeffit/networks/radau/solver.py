@@ -61,10 +61,6 @@ class RadauSolver:
     def predict(
         self, unknowns: np.ndarray, tolerances: np.ndarray, with_jacobian: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """From (elements, unknowns) to (elements, predictions), and (elements, predictions, unknowns) if it is wanted.
-
-        An element whose equations could not be solved predicts NaN.
-        """
         return self._solve(self._readings, unknowns, tolerances, with_jacobian)
 
     def curves(

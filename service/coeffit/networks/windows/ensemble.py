@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 # The parts of a problem that are understood here. If any other has a value, the problem is declined.
 _UNDERSTOOD = {
     Model: "description states equations define constants parameters tables derived time initial inputs events observe "
-    "noise experiments rows read",
+    "noise experiments rows read units",
     System: "model time orders equations geometry initial observations events derived listed_events",
     Dataset: "system coordinates experiments notes",
     Experiment: "name source start end constants inputs events series requested origin",

@@ -1,0 +1,242 @@
+"""A problem's predictions and their Jacobian on one mesh for each experiment, and the choice of finer meshes.
+
+The error is estimated by solving again with more features: in space, and then in time. The intervals with the largest
+indicators are halved.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from coeffit.networks.collocation.points import scalars_in
+from coeffit.networks.galerkin.discretisation import Discretisation, Setting, Solution
+from coeffit.networks.galerkin.mesh import Mesh, followed
+from coeffit.settings.galerkin import GALERKIN
+from coeffit.sizes import at_once
+from coeffit_client.errors import InputError
+from coeffit_client.model.body import is_in_body
+
+Excess = Callable[[np.ndarray], float]
+"""From an error in each output to how many times too large that is."""
+
+
+@dataclass
+class _Known:
+    tolerance: float
+    predictions: np.ndarray
+    jacobian: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Of one element. The first of each pair is from space, and any second from time."""
+
+    gaps: np.ndarray
+    """(pair, outputs): what more features change."""
+    indicators: list[list[dict[str, np.ndarray]]] = field(repr=False)
+    """For each of the pair and each experiment, by coordinate."""
+
+
+class GalerkinSolver:
+    def __init__(self, setting: Setting, parts: Sequence[Discretisation], modes: Mapping[str, int] = {}) -> None:
+        """The Jacobian has only the first so many weights of each field in `modes`, and 0 for the rest."""
+        self.setting = setting
+        self.problem = setting.problem
+        self.parts = parts
+        self.modes = dict(modes)
+        self._known: dict[bytes, _Known] = {}
+        self._errors: dict[bytes, Errors] = {}
+        self._last: dict[int, tuple[bytes, float, Solution]] = {}
+
+    @classmethod
+    def on(cls, setting: Setting, meshes: Sequence[Mesh], unknowns: Tensor) -> "GalerkinSolver":
+        """With the meshes made to follow what is known at these unknowns. One that is too large is refused."""
+        parts = []
+        for index, mesh in enumerate(meshes):
+            mesh = followed(setting.statement, index, setting.form, mesh, scalars_in(setting.problem, unknowns, index))
+            if not _has_room(setting, mesh):
+                counts = " by ".join(f"{len(axis):,} in {name}" for name, axis in mesh.axes.items())
+                raise InputError.at(
+                    "space",
+                    f"to follow its switches, inputs and narrow sources, the mesh would need intervals {counts}, which"
+                    " is too many for the memory. Coarsen the coordinate with the most: use a symmetry, merge thin"
+                    " features, or thin a held input or give it `between: linear`.",
+                )
+            parts.append(Discretisation(setting, index, mesh))
+        return cls(setting, parts)
+
+    @property
+    def meshes(self) -> list[Mesh]:
+        return [part.mesh for part in self.parts]
+
+    def predict(
+        self, unknowns: np.ndarray, tolerances: np.ndarray, with_jacobian: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        tolerance = float(tolerances.min())
+        known = {row.tobytes(): self._known.pop(row.tobytes(), None) for row in unknowns}
+        if missing := [
+            key
+            for key, each in known.items()
+            if not each or each.tolerance > tolerance or (with_jacobian and each.jacobian is None)
+        ]:
+            values = self.problem.tensor([np.frombuffer(key) for key in missing])
+            predictions, jacobians = self._solve(values, tolerance, with_jacobian)
+            for key, row, matrix in zip(missing, predictions, jacobians, strict=True):
+                known[key] = _Known(tolerance, row, matrix if with_jacobian else None)
+        found = {key: each for key, each in known.items() if each}
+        room = 4 * at_once(len(self.problem.outputs) * (1 + unknowns.shape[1]), "cpu")
+        self._known = dict(list(self._known.items())[-min(room, 64) :]) | found
+        rows = [found[row.tobytes()] for row in unknowns]
+        return np.array([each.predictions for each in rows]), np.array(
+            [each.jacobian if with_jacobian else () for each in rows]
+        )
+
+    def solution(self, experiment: int, unknowns: Tensor, tolerance: float = GALERKIN.fine_tolerance) -> Solution:
+        """Each experiment's last is kept, where they all fit in the working memory."""
+        key = unknowns.cpu().numpy().tobytes()
+        last = self._last.get(experiment)
+        if last and last[0] == key and last[1] <= tolerance:
+            return last[2]
+        part = self.parts[experiment]
+        if len(self._last) >= at_once(part.march.numbers_per_element() * len(unknowns), unknowns.device.type):
+            self._last.clear()
+        self._last[experiment] = key, tolerance, part.solve(unknowns, tolerance)
+        return self._last[experiment][2]
+
+    def errors(self, values: np.ndarray) -> Errors:
+        """A gap is NaN where either solve failed."""
+        if values.tobytes() not in self._errors:
+            unknowns = self.problem.tensor(values[None])
+            (predictions,), _ = self.predict(values[None], np.array([GALERKIN.fine_tolerance]), False)
+            kinds = range(1 + (self.problem.system.time in self.problem.dataset.coordinates))
+            errors = Errors(np.zeros((len(kinds), len(predictions))), [[] for _ in kinds])
+            for index, part in enumerate(self.parts):
+                rows, _ = part.readings
+                for kind in kinds:
+                    finer = Discretisation(self.setting, index, part.mesh.enriched(in_time=bool(kind)))
+                    better = finer.solve(unknowns, GALERKIN.fine_tolerance)
+                    found = finer.values(finer.at_readings(unknowns), better)[0].cpu().numpy()
+                    errors.gaps[kind, rows] = found - predictions[rows]
+                    errors.indicators[kind].append(dict(part.indicators(self.solution(index, unknowns), finer, better)))
+            errors.gaps[:, ~self.is_in_body] = 0
+            self._errors = {values.tobytes(): errors}
+        return self._errors[values.tobytes()]
+
+    @cached_property
+    def is_in_body(self) -> np.ndarray:
+        """For each output. A forward solve may be asked for points in a hole."""
+        problem = self.problem
+        has_place = np.array([each.has_place for each in problem.predicted])[problem.outputs.observation]
+        return np.asarray(~has_place | is_in_body(problem.system, problem.outputs.points))
+
+    def resolved(self, values: np.ndarray, excess: Excess) -> "GalerkinSolver":
+        """On meshes that are fine enough for these unknowns, or as fine as there is room for. It may be this one."""
+        solver = self._following(values)
+        share = GALERKIN.marked_share
+        before = np.inf
+        rescues = 0
+        for _ in range(GALERKIN.most_refinements):
+            (predictions,), _ = solver.predict(values[None], np.array([GALERKIN.fine_tolerance]), False)
+            if np.isnan(predictions[solver.is_in_body]).any():
+                rescues += 1
+                meshes = solver._rescued(values) if rescues <= GALERKIN.most_rescues else solver.meshes
+            else:
+                errors = solver.errors(values)
+                total = excess(errors.gaps.sum(0))
+                if total <= 1:
+                    break
+                # Indicators measure the error everywhere, so they can keep to a corner that the readings do not see.
+                share = GALERKIN.marked_share if total < before / 2 else share / 10
+                before = total
+                meshes = solver._marked(errors, excess, share)
+            if (finer := solver._with_meshes(meshes)) is solver:
+                break
+            solver = finer
+        return solver
+
+    def _solve(self, unknowns: Tensor, tolerance: float, with_jacobian: bool) -> tuple[np.ndarray, np.ndarray]:
+        predictions = np.zeros((len(unknowns), len(self.problem.outputs)))
+        jacobians = np.zeros((*predictions.shape, unknowns.shape[1] * with_jacobian))
+        for index, part in enumerate(self.parts):
+            rows, _ = part.readings
+            first = 0
+            for some in part.parts(unknowns, part.columns(self.modes)[1].count * with_jacobian):
+                elements = slice(first, first + len(some))
+                first = elements.stop
+                solution = self.solution(index, some, tolerance)
+                readout = part.at_readings(some)
+                predictions[elements, rows] = part.values(readout, solution).cpu().numpy()
+                if with_jacobian:
+                    jacobians[elements, rows] = part.jacobian(readout, solution, self.modes, tolerance).cpu().numpy()
+        return predictions, jacobians
+
+    def _following(self, values: np.ndarray) -> "GalerkinSolver":
+        setting = self.setting
+        unknowns = torch.as_tensor(values)
+        return self._with_meshes(
+            [
+                followed(setting.statement, index, setting.form, mesh, scalars_in(self.problem, unknowns, index))
+                for index, mesh in enumerate(self.meshes)
+            ]
+        )
+
+    def _rescued(self, values: np.ndarray) -> list[Mesh]:
+        """With the window in which Newton's method failed cut in four, or in a steady problem every interval in two."""
+        meshes = []
+        time = self.problem.system.time
+        for index, part in enumerate(self.parts):
+            weights = self.solution(index, self.problem.tensor(values[None])).path.weights
+            (failed,) = np.nonzero(weights.isnan().flatten(0, 2).any(0).cpu().numpy())
+            mesh = part.mesh
+            if len(failed) and time in mesh.axes:
+                window = failed[:1] // part.windows.stages
+                mesh = mesh.halved({time: window}).halved({time: np.append(window, window + 1)})
+            elif len(failed) and mesh.nodes(self.setting.form) < GALERKIN.most_dense_with_fields:
+                mesh = mesh.halved({name: np.arange(len(axis)) for name, axis in mesh.axes.items()})
+            meshes.append(mesh)
+        return meshes
+
+    def _marked(self, errors: Errors, excess: Excess, share: float) -> list[Mesh]:
+        """In space, in time or in both, and only in the experiments whose own error matters."""
+        experiments = self.problem.outputs.experiment
+        sizes = np.array(
+            [
+                [excess(np.where(experiments == index, gap, 0)) for index in range(len(self.parts))]
+                for gap in errors.gaps
+            ]
+        )
+        meshes = self.meshes
+        for kind, index in zip(*np.nonzero(sizes >= min(0.3 * sizes.max(), 0.5)), strict=True):
+            indicators = errors.indicators[kind][index]
+            least = share * max(each.max() for each in indicators.values()) * np.isfinite(sizes[kind, index])
+            marked = {name: np.flatnonzero(each >= least) for name, each in indicators.items()}
+            if _has_room(self.setting, finer := meshes[index].halved(marked), self.parts[index].march.is_diagonalised):
+                meshes[index] = finer
+            elif sizes[kind, index] == sizes.max():
+                return self.meshes
+        return meshes
+
+    def _with_meshes(self, meshes: Sequence[Mesh]) -> "GalerkinSolver":
+        parts = [
+            Discretisation(self.setting, index, mesh)
+            if mesh.weights(self.setting.form) > part.mesh.weights(self.setting.form) and _has_room(self.setting, mesh)
+            else part
+            for index, (part, mesh) in enumerate(zip(self.parts, meshes, strict=True))
+        ]
+        return self if parts == list(self.parts) else GalerkinSolver(self.setting, parts, self.modes)
+
+
+def _has_room(setting: Setting, mesh: Mesh, is_diagonalised: bool = True) -> bool:
+    dimensions = len(setting.problem.system.model.space)
+    most = GALERKIN.most_nodes[dimensions - 1] if is_diagonalised or dimensions < 3 else GALERKIN.most_factored_nodes
+    return mesh.nodes(setting.form) <= most and mesh.weights(setting.form) <= GALERKIN.most_weights
+
+
+def error_excess(allowed: np.ndarray, shifts: np.ndarray | None, gap: np.ndarray) -> float:
+    """An `Excess`, given each output's allowed error, and a matrix from the gaps to shifts of which 1 is allowed."""
+    sizes = [np.sqrt(np.mean((gap / allowed) ** 2)), *(() if shifts is None else np.abs(shifts @ gap))]
+    return float(np.nan_to_num(np.max(sizes), nan=np.inf, posinf=np.inf))
