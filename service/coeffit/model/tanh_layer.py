@@ -61,6 +61,18 @@ class TanhLayer:
         """Of the reported grid."""
         return np.linspace(-1, 1, 1 + (GRID_POINTS[self.dimensions] - 1) * self.count // COUNTS[self.dimensions][0])
 
+    def covariance(self, length: float) -> np.ndarray:
+        """Of the weights of a Gaussian process with the kernel exp(−r²/(2·length²))."""
+        z = _midpoints()
+        features = _axis_features(z, self.count, 0).numpy() / len(z)
+        along = (
+            features.T
+            @ np.exp(-0.5 * np.minimum(np.subtract.outer(z.numpy(), z.numpy()) ** 2 / length**2, 200))
+            @ features
+        )
+        modes = _modes(self.dimensions, self.count)[1]
+        return np.asarray(modes.T @ reduce(np.kron, [along] * self.dimensions) @ modes)
+
     def features(self, points: Sequence[Tensor], orders: Sequence[int]) -> Tensor:
         """(..., weights), differentiated so many times in each argument."""
         factors = (_axis_features(z, self.count, order) for z, order in zip(points, orders, strict=True))

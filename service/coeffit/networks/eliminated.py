@@ -42,18 +42,22 @@ class EliminatedNetwork(Network, Generic[S]):
         self.weights = nn.Parameter(unknowns[:, :0], requires_grad=False)
         self.unknowns = nn.Parameter(unknowns, requires_grad=False)
 
-    def constraints(self, unknowns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Rows in the unknowns alone that enter the loss as they are, and their Jacobian. There may be none."""
+    def constraints(self, unknowns: np.ndarray, elements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For these elements, any rows in the unknowns alone that enter the loss as they are, and their Jacobian."""
         return unknowns[:, :0], unknowns[:, None][:, :0]
 
     def forward(self, weights: Tensor, unknowns: Tensor) -> LossResiduals:
         values = unknowns.cpu().numpy()
-        found = self.solver.predict(values, self.tolerances, with_jacobian=False)[0], self.constraints(values)[0]
+        elements = np.arange(len(values)) * len(self.unknowns) // len(values)
+        found = self.solver.predict(values, self.tolerances, False)[0], self.constraints(values, elements)[0]
         return _rows(*map(self.solver.problem.tensor, found))
 
     def linearise(self) -> "_Linearisation":
         values = self.unknowns.cpu().numpy()
-        found = *self.solver.predict(values, self.tolerances, with_jacobian=True), *self.constraints(values)
+        found = (
+            *self.solver.predict(values, self.tolerances, with_jacobian=True),
+            *self.constraints(values, np.arange(len(values))),
+        )
         predictions, jacobian, rows, of_rows = map(self.solver.problem.tensor, found)
         return _Linearisation(_rows(predictions, rows), jacobian, of_rows)
 

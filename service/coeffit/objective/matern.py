@@ -1,19 +1,18 @@
 """A Matérn prior for fields, whose size, length scale and smoothness maximise the marginal likelihood with the noise.
 
-A field's modes are orthonormal, and each has a wavenumber ω, whose fourth power is its thin-plate energy. Their prior
-variances follow Matérn's spectrum in d dimensions, and add up to τ²:
+Matérn's kernel is a mixture of Gaussian ones, whose squared lengths are ℓ²/ν times a Gamma(ν) variable. So the
+covariance of a field's weights is K = τ²·Σ cⱼ(ℓ, ν)·Gⱼ, for a fixed set of Gaussian kernels Gⱼ. Put K = L·Lᵀ and the
+weights as L·z. With the fit linearised as rows r + J·δ in z, and the noise s times what those rows assume, −2 log
+marginal likelihood is
 
-    vₖ ∝ (1 + ωₖ²/κ²)^−(ν + d/2)
-
-With the fit linearised as rows r + J·δ, and the noise s times what those assume, −2 log marginal likelihood is
-
-    min over δ of ‖r + J·δ‖²/s² + Σ (w + δ)ₖ²/vₖ,  plus  log det(JᵀJ/s² + V⁻¹) + Σ log vₖ + n·log s²
+    min over δ of ‖r + J·δ‖²/s² + ‖z + δ‖²,  plus  log det(JᵀJ/s² + I) + n·log s²
 
 Conditions on a field alone are not evidence, so their own marginal likelihood is divided out.
 """
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +20,13 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.optimize import minimize
 
 from coeffit.model.field import Field
+from coeffit.model.tanh_layer import TanhLayer
 from coeffit.settings.fields import FIELDS
 
-# A plane has no curvature, and counts as half a wave across the domain, which is [-1, 1].
-PLANE_WAVENUMBER = math.pi / 2
+# The logarithms of the Gaussian kernels' squared lengths, where the domain is [-1, 1].
+LOG_SQUARES = np.arange(-7.0, 4.0, 0.6)
+# Every weight has this share of τ² more variance, so that K has a factor.
+JITTER = 1e-10
 
 
 class Rows(NamedTuple):
@@ -32,96 +34,132 @@ class Rows(NamedTuple):
     jacobian: np.ndarray
 
 
+class _Normal(NamedTuple):
+    """‖r + J·δ‖² as rᵀr + 2·δᵀ·gradient + δᵀ·gram·δ."""
+
+    gram: np.ndarray
+    gradient: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows, sizes: np.ndarray) -> "_Normal":
+        jacobian = rows.jacobian * sizes
+        return cls(jacobian.T @ jacobian, rows.values @ jacobian)
+
+    def whitened(self, columns: Sequence[slice], factors: Sequence[np.ndarray]) -> "_Normal":
+        gram = self.gram.copy()
+        gradient = self.gradient.copy()
+        for own, factor in zip(columns, factors, strict=True):
+            if gram[own, own].any():
+                gram[own] = factor.T @ gram[own]
+                gram[:, own] = gram[:, own] @ factor
+                gradient[own] = gradient[own] @ factor
+        return _Normal(gram, gradient)
+
+
 class MaternPrior:
-    """It keeps its hyperparameters from one linearisation to the next."""
+    """It keeps its hyperparameters from one linearisation to the next. A field's level is left free."""
 
     def __init__(self, fields: Sequence[Field], sizes: np.ndarray) -> None:
         """`sizes` are what counts as a large change in each unknown."""
-        self._fields = fields
-        self.columns = [np.arange(field.columns.start + 1, field.columns.stop) for field in fields]
-        """Each field's weights, but for its level, which is left free."""
-        self._squares = [np.sqrt(field.basis.curvature[1:]).clip(PLANE_WAVENUMBER**2) for field in fields]
+        self._columns = [slice(field.columns.start + 1, field.columns.stop) for field in fields]
+        self._kernels = [_kernels(field.basis) for field in fields]
+        self._is_declared = np.array([not field.is_inferred for field in fields])
         self._sizes = sizes
-        self._logs = np.append(np.tile([math.log(FIELDS.first_matern_size), 1.0, 2.0], len(fields)), 0.0)
-        """For each field log τ, log κ and ν, and then log s."""
+        self._hyperparameters = np.tile(np.log(FIELDS.first_matern), (len(fields), 1))
+        """For each field, the logarithms of τ, ℓ and ν."""
 
     def likeliest(
         self, data: Rows, conditions: Rows, offsets: np.ndarray, precision: np.ndarray, scales_noise: bool
-    ) -> tuple[np.ndarray, float]:
-        """Each unknown's prior precision, and s. `offsets` are from the priors' centres; `precision` is the old."""
+    ) -> tuple[list[np.ndarray], float]:
+        """Each field's L, and s. `offsets` are from the priors' centres, and `precision` is the other unknowns'."""
         sizes = self._sizes
-        gram, of_conditions = ((each.jacobian * sizes).T @ (each.jacobian * sizes) for each in (data, conditions))
-        gradient, pull = (each.values @ each.jacobian * sizes for each in (data, conditions))
-        offsets = offsets / sizes
+        of_data, of_conditions = _Normal.of(data, sizes), _Normal.of(conditions, sizes)
+        squares = data.values @ data.values
+        count = len(data.values)
         precision = precision * sizes**2
-        is_conditioned = np.diag(of_conditions) > 0
-        of_conditions_alone = of_conditions[np.ix_(is_conditioned, is_conditioned)]
+        for columns in self._columns:
+            precision[columns] = 1
+        conditioned = np.flatnonzero(np.diag(of_conditions.gram))
 
-        def deviance(logs: np.ndarray) -> tuple[float, np.ndarray]:
-            own, slopes = self._precision(logs, precision)
-            share = math.exp(-2 * logs[-1])
-            total, by_variance, step, inverse = _marginal(
-                share * gram + of_conditions, share * gradient + pull, offsets, own
-            )
-            if is_conditioned.any():
-                alone = _marginal(of_conditions_alone, *(each[is_conditioned] for each in (pull, offsets, own)))
+        def deviance(point: np.ndarray) -> tuple[float, np.ndarray]:
+            logs = point[:-1].reshape(-1, 3)
+            share = math.exp(-2 * point[-1])
+            factors, inverses, slopes = zip(*map(_covariance, self._kernels, logs), strict=True)
+            z = offsets / sizes
+            for columns, inverse in zip(self._columns, inverses, strict=True):
+                z[columns] = inverse @ z[columns]
+            readings = of_data.whitened(self._columns, factors)
+            both = _Normal(share * readings.gram, share * readings.gradient)
+            if len(conditioned):
+                held = of_conditions.whitened(self._columns, factors)
+                both = _Normal(both.gram + held.gram, both.gradient + held.gradient)
+            total, step, root = _marginal(both, z, precision)
+            freedom = len(z) - np.vecdot(root, root) @ precision
+            # Each is a factor of the second moment of z. The deviance's derivative in K is L⁻ᵀ·(I − that)·L⁻¹.
+            moments = [(1, np.column_stack([root, z + step]))]
+            if len(conditioned):
+                gram = held.gram[np.ix_(conditioned, conditioned)]
+                alone = _marginal(_Normal(gram, held.gradient[conditioned]), z[conditioned], precision[conditioned])
                 total -= alone[0]
-                by_variance[is_conditioned] -= alone[1]
-            squares = data.values @ data.values
-            total += share * squares + 2 * len(data.values) * logs[-1]
-            trace = len(own) - np.vecdot(inverse, inverse) @ own
-            if is_conditioned.any():
-                trace -= np.sum((of_conditions_alone @ inverse[is_conditioned]) * inverse[is_conditioned])
-            by_noise = 2 * (len(data.values) - trace - share * (squares + step @ (2 * gradient + gram @ step)))
-            derivatives = np.append([by_variance[c] @ s for c, s in zip(self.columns, slopes, strict=True)], by_noise)
+                freedom -= np.sum((gram @ root[conditioned]) * root[conditioned])
+                moments.append((-1, np.zeros((len(z), len(conditioned) + 1))))
+                moments[1][1][conditioned] = np.column_stack([alone[2], z[conditioned] + alone[1]])
+            derivatives = np.zeros_like(logs)
+            for index, (columns, inverse, kernels) in enumerate(
+                zip(self._columns, inverses, self._kernels, strict=True)
+            ):
+                own = [(sign, each[columns]) for sign, each in moments if each[columns].any()]
+                by_whitened = sum(sign * (np.eye(len(each)) - each @ each.T) for sign, each in own)
+                derivatives[index] = (
+                    kernels.reshape(len(kernels), -1) @ (inverse.T @ by_whitened @ inverse).ravel() @ slopes[index]
+                )
             # A prior that is flat in τ, and not in its logarithm, keeps a band from closing on a constant field.
-            derivatives[:-1:3] -= 2
-            return total - 2 * logs[:-1:3].sum(), derivatives
+            derivatives[:, 0] -= FIELDS.matern_size_power * self._is_declared
+            total += share * squares + 2 * count * point[-1] - FIELDS.matern_size_power * logs[:, 0] @ self._is_declared
+            left = squares + step @ (2 * readings.gradient + readings.gram @ step)
+            return total, np.append(derivatives, 2 * (count - freedom - share * left))
 
-        bounds = [(-20.0, 5.0), tuple(np.log(FIELDS.matern_wavenumbers)), FIELDS.matern_smoothness] * len(self._fields)
-        self._logs[-1] = 0.0
+        bounds = [tuple(each) for each in np.log(FIELDS.matern_bounds)] * len(self._columns)
         found = minimize(
             deviance,
-            self._logs,
+            np.append(self._hyperparameters, 0.0),
             jac=True,
             method="L-BFGS-B",
             bounds=[*bounds, (-12.0, 12.0) if scales_noise else (0.0, 0.0)],
-            options={"maxfun": FIELDS.matern_evaluations, "gtol": 0.1, "ftol": 0},
+            options={"maxfun": FIELDS.matern_evaluations, "gtol": 0.2, "ftol": 0},
         )
-        if np.isfinite(found.fun):
-            self._logs = found.x
-        return self._precision(self._logs, precision)[0] / sizes**2, math.exp(self._logs[-1])
-
-    def _precision(self, logs: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Also, for each field, the derivatives of log v by its three hyperparameters."""
-        precision = others.copy()
-        slopes = []
-        for field, columns, squares, own in zip(
-            self._fields, self.columns, self._squares, logs[:-1].reshape(-1, 3), strict=True
-        ):
-            ratio = squares * math.exp(-2 * own[1])
-            power = own[2] + len(field.domain) / 2
-            shape = (1 + ratio) ** -power
-            shape /= shape.sum()
-            precision[columns] = math.exp(-2 * own[0]) / shape
-            raw = np.column_stack([2 * power * ratio / (1 + ratio), -np.log1p(ratio)])
-            slopes.append(np.column_stack([np.full(len(ratio), 2.0), raw - shape @ raw]))
-        return precision, slopes
+        is_sound = np.isfinite(found.fun)
+        self._hyperparameters = found.x[:-1].reshape(-1, 3) if is_sound else self._hyperparameters
+        factors = (_covariance(*each)[0] for each in zip(self._kernels, self._hyperparameters, strict=True))
+        scaled = [factor * sizes[columns, None] for factor, columns in zip(factors, self._columns, strict=True)]
+        return scaled, math.exp(found.x[-1]) if is_sound else 1.0
 
 
-def _marginal(
-    gram: np.ndarray, gradient: np.ndarray, offsets: np.ndarray, precision: np.ndarray
-) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-    """The deviance less ‖r‖², its derivative by each log v, the best δ, and a factor of the posterior covariance."""
-    diagonal = precision + FIELDS.least_curvature + 1e-13 * np.diag(gram)
-    upper, failure = dpotrf(gram + np.diag(diagonal), clean=1)
-    inverse = dtrtri(upper)[0] * (np.nan if failure else 1)
-    reduced = (gradient + precision * offsets) @ inverse
-    step = -inverse @ reduced
-    total = (
-        precision @ offsets**2
-        - reduced @ reduced
-        + 2 * np.log(np.diag(upper)).sum()
-        - np.log(precision[precision > 0]).sum()
-    )
-    return float(total), 1 - precision * (np.vecdot(inverse, inverse) + (offsets + step) ** 2), step, inverse
+@lru_cache(maxsize=8)
+def _kernels(basis: TanhLayer) -> np.ndarray:
+    """Gⱼ, without the level."""
+    return np.array([basis.covariance(math.exp(each / 2))[1:, 1:] for each in LOG_SQUARES])
+
+
+def _covariance(kernels: np.ndarray, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """L and its inverse, and the derivatives of each τ²·cⱼ in the three logarithms."""
+    size, _, smoothness = np.exp(logs)
+    x = LOG_SQUARES - 2 * logs[1] + logs[2]
+    density = smoothness * x - np.exp(x)
+    shares = np.exp(density - density.max())
+    shares /= shares.sum()
+    by_x = smoothness - np.exp(x)
+    raw = np.column_stack([-2 * by_x, by_x + smoothness * x])
+    slopes = size**2 * shares[:, None] * np.column_stack([np.full(len(x), 2.0), raw - shares @ raw])
+    covariance = np.tensordot(shares, kernels, 1) + JITTER * np.eye(kernels.shape[1])
+    factor = size * dpotrf(covariance, lower=1, clean=1)[0]
+    return factor, dtrtri(factor, lower=1)[0], slopes
+
+
+def _marginal(normal: _Normal, offsets: np.ndarray, precision: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """The deviance less rᵀr, the best δ, and a factor of the posterior covariance."""
+    diagonal = precision + FIELDS.least_curvature + 1e-13 * np.diag(normal.gram)
+    upper, failure = dpotrf(normal.gram + np.diag(diagonal), clean=1)
+    root = dtrtri(upper)[0] * (np.nan if failure else 1)
+    reduced = (normal.gradient + precision * offsets) @ root
+    return float(precision @ offsets**2 - reduced @ reduced + 2 * np.log(np.diag(upper)).sum()), -root @ reduced, root

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -172,40 +173,62 @@ def _update_hyperparameters(solver_state: SolverState, materns: Sequence[MaternP
     precision = priors.rows(network.unknowns)[1].square().cpu().numpy()
     offsets = (priors.rows(network.unknowns)[0].cpu().numpy()) / np.sqrt(np.where(precision > 0, precision, np.inf))
     scales_noise = not likelihood.formulas and bool((likelihood.level > 0).all())
-    penalty, centre = (each.cpu().numpy().copy() for each in (priors.penalty, priors.centre))
+    penalty = priors.penalty.clone()
+    fields = [field for field in network.problem.unknowns.fields.values() if isinstance(field.basis, TanhLayer)]
+    for field in fields:
+        penalty[:, field.columns] = 0
+        offsets[:, field.columns.start + 1 : field.columns.stop] = values[
+            :, field.columns.start + 1 : field.columns.stop
+        ]
+    solver_state.priors = priors.with_penalty(penalty)
     factors = np.ones((len(values), 1))
-    for row, (matern, *conditions) in enumerate(zip(materns, *network.constraints(values), strict=False)):
-        columns = np.concatenate(matern.columns)
-        centre[row, columns] = 0
-        offsets[row, columns] = values[row, columns]
-        data = Rows(rows[row], jacobians[row] * weights[row, :, None])
-        if np.isfinite(data.jacobian).all() and np.isfinite(data.values).all():
-            found, factors[row] = matern.likeliest(data, Rows(*conditions), offsets[row], precision[row], scales_noise)
-            penalty[row, columns] = found[columns]
-    solver_state.priors = replace(priors, centre=tensor(centre)).with_penalty(tensor(penalty))
+    for row, (matern, *conditions) in enumerate(zip(materns, *network.conditions.rows(values), strict=False)):
+        data = Rows(
+            *(
+                np.nan_to_num(each, nan=0, posinf=0, neginf=0)
+                for each in (rows[row], jacobians[row] * weights[row, :, None])
+            )
+        )
+        found, factors[row] = matern.likeliest(data, Rows(*conditions), offsets[row], precision[row], scales_noise)
+        network.prior_factors[row] = {field.name: factor for field, factor in zip(fields, found, strict=True)}
     solver_state.likelihood = replace(likelihood, sd=torch.maximum(likelihood.sd * tensor(factors), likelihood.floor))
 
 
 def _excess(element: SolverState, tightening: float) -> Excess:
-    """Errors count against the noise, or the residuals if those are larger, and by how they move the estimates."""
+    """Errors count against the noise, and by how far they move the estimates."""
+    unknowns = _network(element.network).problem.unknowns
+    noise, jacobian, gain, errors = posterior(element)
+    if not np.isfinite(jacobian).all():
+        return lambda _: 0.0
+    allowed = np.where(np.arange(len(unknowns)) < unknowns.scalar_count, GALERKIN.shift, GALERKIN.field_shift)
+    share = max(tightening, GALERKIN.most_tightening)
+    return partial(error_excess, share * GALERKIN.error * noise, gain / noise / (share * errors * allowed)[:, None])
+
+
+class Posterior(NamedTuple):
+    """Of one element, linearised, in noise levels and the transformed coordinates."""
+
+    noise: np.ndarray
+    """(outputs,): the noise, or the residuals' size if that is larger, or the least that the mesh is refined for."""
+    jacobian: np.ndarray
+    gain: np.ndarray
+    """From a change in the readings to that in the estimates."""
+    errors: np.ndarray
+
+
+def posterior(element: SolverState) -> Posterior:
     network = _network(element.network)
-    unknowns = network.problem.unknowns
     values = network.unknowns.cpu().numpy()
     predictions, (jacobian,) = network.solver.predict(values, network.tolerances, with_jacobian=True)
     found = network.problem.tensor(predictions)
-    if not np.isfinite(jacobian).all():
-        return lambda _: 0.0
-    likelihood = element.likelihood.at(found) if unknowns.fields else element.likelihood.refitted(found)
+    likelihood = element.likelihood.at(found) if network.problem.unknowns.fields else element.likelihood.refitted(found)
     scatter = max(1.0, float(likelihood.scores(found).square().sum() / likelihood.count) ** 0.5)
     information = likelihood.information(found)[0].cpu().numpy() / scatter
     noise = np.maximum(1 / information.clip(1e-300), network.noise_floor(predictions[0]))
     sizes = element.transform.derivative(network.unknowns)[0].cpu().numpy()
     weighted = jacobian * sizes / noise[:, None]
-    conditions = network.constraints(values)[1][0] * sizes
-    normal = weighted.T @ weighted + conditions.T @ conditions
+    conditions = network.constraints(values, np.zeros(1, dtype=int))[1][0] * sizes
+    normal = np.nan_to_num(weighted.T @ weighted + conditions.T @ conditions, nan=0, posinf=0, neginf=0)
     prior = element.priors.information(network.unknowns)[0].cpu().numpy() * sizes
     covariance = np.linalg.inv(normal + np.diag(prior**2 + 1e-4 + 1e-12 * np.diag(normal)))
-    allowed = np.where(np.arange(len(unknowns)) < unknowns.scalar_count, GALERKIN.shift, GALERKIN.field_shift)
-    shifts = covariance @ weighted.T / noise / (np.sqrt(np.diag(covariance)) * allowed)[:, None]
-    share = max(tightening, GALERKIN.most_tightening)
-    return partial(error_excess, share * GALERKIN.error * noise, shifts / share)
+    return Posterior(noise, weighted, covariance @ weighted.T, np.sqrt(np.diag(covariance)))

@@ -53,7 +53,7 @@ class TrustRegion:
         self.signal_to_noise = np.ones(elements)
         self.jacobian = np.zeros((elements, predictions, self.values.shape[1]))
         """Of the weighted rows, in the transformed coordinates."""
-        self._of_constraints = np.zeros_like(self._constraints(self.values)[1])
+        self._of_constraints = np.zeros_like(self._constraints(self.values, np.arange(elements))[1])
         self.predicted_gain = np.ones(elements)
         self._trial = self.values.copy()
         self._predictions, self._weights, self._change, self._missed = np.zeros((4, elements, predictions))
@@ -124,7 +124,7 @@ class TrustRegion:
         jacobian *= weights[..., None]
         derivative = _array(state.transform.derivative(trial))[elements, None]
         jacobian *= derivative
-        constraints, of_constraints = self._constraints(self._trial[elements])
+        constraints, of_constraints = self._constraints(self._trial[elements], elements)
         score = _array(fit - priors.loss / 2)[elements] - np.vecdot(constraints, constraints) / 2
         score[~np.isfinite(score + np.vecdot(jacobian, jacobian).sum(1))] = -math.inf
 
@@ -274,9 +274,10 @@ def converge(solver_state: SolverState, tightening: float, watch: Watch) -> Grou
 def finished(solver_state: SolverState, stopped: np.ndarray) -> Group:
     """With the noise levels and the record that go with the unknowns. `stopped` is as in `StageRecord`."""
     network = solver_state.network
-    predictions = network.forward(network.weights, network.unknowns).data
+    predictions, _, constraints = network.forward(network.weights, network.unknowns)
     solver_state.likelihood = _refitted(solver_state.likelihood, predictions, torch.zeros_like(solver_state.damping))
-    score = solver_state.likelihood.log_likelihood(predictions) - solver_state.prior_terms(network.unknowns).loss / 2
+    priors = solver_state.prior_terms(network.unknowns).loss + constraints.square().sum(1)
+    score = solver_state.likelihood.log_likelihood(predictions) - priors / 2
     reasons = torch.as_tensor(stopped, device=score.device).where(score.isfinite(), STOP_REASONS.index("diverged"))
     is_converged = reasons == STOP_REASONS.index("converged")
     record = replace(

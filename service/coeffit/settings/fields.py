@@ -20,14 +20,18 @@ class FieldSettings:
     wrong."""
     least_curvature: float = 1e-6
     """Added for each unknown, so that a null direction still has a marginal likelihood."""
-    first_matern_size: float = 0.3
-    """A Matérn prior's standard deviation starts at this share of the field's typical size."""
-    matern_wavenumbers: tuple[float, float] = (0.3, 20.0)
-    """The range of its κ, where the domain is [-1, 1]."""
-    matern_smoothness: tuple[float, float] = (1.0, 3.0)
-    """And of its ν. A smoother prior would be surer of what lies between the sensors than they can show."""
+    first_matern: tuple[float, float, float] = (0.3, 0.7, 2.5)
+    """A Matérn prior's first standard deviation, as a share of the field's typical size; its length scale, where the
+    domain is [-1, 1]; and its smoothness ν."""
+    matern_bounds: tuple[tuple[float, float], ...] = ((1e-9, 100.0), (0.08, 3.0), (1.5, 4.0))
+    """Of those three. A smoother prior would be surer of what lies between the sensors than they can show."""
+    matern_size_power: float = 2.0
+    """The deviance falls by this times the logarithm of that standard deviation."""
     matern_evaluations: int = 25
     """Of the marginal likelihood, for each linearisation."""
+    finest_share: float = 0.33
+    most_fine_freedom: float = 2.0
+    """A field gets a larger layer if that share of its modes, the finest, has more degrees of freedom than this."""
     most_prior_updates: int = 40
     """Of the fixed-point iteration for the prior's standard deviations."""
     prior_update_tolerance: float = 0.1

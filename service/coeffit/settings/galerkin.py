@@ -51,9 +51,9 @@ class GalerkinSettings:
     """A contact's resistance is at least this share of the box's own, so that one of 0 can be divided by."""
     cut_shift: float = 1e-13
     """Each diagonal entry is raised by this share, for the weights that a sliver of a cut cell leaves open."""
-    field_condition_error: float = 2e-3
+    field_condition_error: float = 0.01
     """A condition on a field alone holds to about this share of the field's size, at each of its points."""
-    error: float = 0.1
+    error: float = 0.05
     """The mesh is refined until the error at the readings is under this share of the noise (root mean square)."""
     shift: float = 0.06
     """And moves no estimate by this many standard errors."""

@@ -16,6 +16,7 @@ from coeffit.inference.fields.regression import Regression, linearised
 from coeffit.model.field import Field, FieldBasis
 from coeffit.model.splines import DEGREE, MOST_WEIGHTS, Splines
 from coeffit.model.tanh_layer import COUNTS, TanhLayer
+from coeffit.networks.galerkin.network import GalerkinNetwork
 from coeffit.objective.residuals import FitResiduals
 from coeffit.optimise.state import SolverState
 from coeffit.problem.problem import Problem
@@ -59,10 +60,16 @@ def examine(element: SolverState, residuals: FitResiduals, cost: float) -> Findi
     trials = {name: _trial_basis(problem, field, has_pattern) for name, field in fields.items()}
     regression, changes = linearised(element, residuals, trials)
     penalty, values = (each[0].cpu().numpy() for each in (element.priors.penalty, element.network.unknowns))
-    present_factors = {name: changes[name] @ _prior_factor(penalty[field.columns]) for name, field in fields.items()}
+    held_factors = {name: _prior_factor(penalty[field.columns]) for name, field in fields.items()}
+    if isinstance(element.network, GalerkinNetwork):
+        held_factors |= {
+            name: np.pad(each, ((1, 0), (0, 0))) for name, each in element.network.prior_factors[0].items()
+        }
+    present_factors = {name: changes[name] @ factor for name, factor in held_factors.items()}
     factors = {
         n: each.ramps if isinstance(each, Splines) else _prior_factor(each.curvature) for n, each in trials.items()
     }
+    factors |= {name: held_factors[name] for name, field in fields.items() if field.is_inferred}
     present = regression.through(present_factors)
     finer = regression.through(factors)
 
@@ -106,7 +113,7 @@ def _trial_basis(problem: Problem, field: Field, has_pattern: bool) -> FieldBasi
     """Twice as fine. A pattern in the residuals may be of cycles that only a far finer basis begins to follow."""
     basis = field.basis
     most = most_weights(problem, field)
-    if field.is_inferred and not has_pattern and basis.dimensions > 1:
+    if field.is_inferred:
         return basis
     if isinstance(basis, TanhLayer) and basis.dimensions > 1:
         finer = [TanhLayer(basis.dimensions, count) for count in COUNTS[basis.dimensions] if count > basis.count]

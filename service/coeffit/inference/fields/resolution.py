@@ -8,11 +8,13 @@ import torch
 
 from coeffit.inference.fields.proposal import examine
 from coeffit.inference.fields.regression import carried, posed_in
-from coeffit.inference.fields.wording import no_range, unfinished, unresolved
+from coeffit.inference.fields.saturation import finer_layers
+from coeffit.inference.fields.wording import no_range, too_detailed, unfinished, unresolved
 from coeffit.inference.verification import confirm
 from coeffit.inference.wording import listed
 from coeffit.multistart.outcome import Outcome
 from coeffit.multistart.seeds import Seed, are_beside, gather
+from coeffit.networks.galerkin.network import GalerkinNetwork
 from coeffit.objective.likelihood import Likelihood
 from coeffit.objective.priors import Priors
 from coeffit.objective.transform import KNEE, ParameterTransform
@@ -30,6 +32,10 @@ def resolve_fields(first: Outcome, options: FitOptions, watch: Watch) -> Outcome
     first = _on_own_ranges(first, options, watch)
     if first.fault or not first.problem.unknowns.fields:
         return first
+    if isinstance(first.best.alone.solver_state.network, GalerkinNetwork):
+        first = _with_enough_modes(first, options, watch)
+        if all(field.is_inferred or len(field.domain) > 1 for field in first.problem.unknowns.fields.values()):
+            return first
     outcome, taken = first, None
     try:
         for rounds_left in reversed(range(FIELDS.most_rounds + 1)):
@@ -57,6 +63,25 @@ def resolve_fields(first: Outcome, options: FitOptions, watch: Watch) -> Outcome
         return first
     outcome.unresolved = (*first.unresolved, *unresolved(outcome, finding))
     return outcome
+
+
+def _with_enough_modes(outcome: Outcome, options: FitOptions, watch: Watch) -> Outcome:
+    """For a network that chooses its fields' priors as it trains."""
+    while True:
+        problem = outcome.problem
+        bases, capped = finer_layers(outcome)
+        outcome.unresolved = (too_detailed(problem, capped),) if capped else ()
+        if not bases:
+            return outcome
+        unknowns = problem.unknowns.with_bases({name: f.basis for name, f in problem.unknowns.fields.items()} | bases)
+        penalties = {name: field.basis.curvature for name, field in unknowns.fields.items()}
+        seeds = [outcome.best, *_others(outcome, options)]
+        finer = _outcome(problem, unknowns, [_trained(s, problem, unknowns, penalties, options, watch) for s in seeds])
+        confirm([finer], [finer.problem], options.physics_weight, watch)
+        if finer.fault:
+            outcome.unresolved = (unfinished(problem, "With more weights, the equations could not be solved."),)
+            return outcome
+        outcome = finer
 
 
 def _on_own_ranges(outcome: Outcome, options: FitOptions, watch: Watch) -> Outcome:

@@ -1,6 +1,6 @@
 """The warning that a field has more detail than it holds: what was seen, and what to try next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.ndimage import median_filter
@@ -26,8 +26,7 @@ FEWER = "Fit a shorter stretch or fewer experiments, or write what repeats as a 
 def unresolved(outcome: Outcome, finding: Finding) -> Iterator[FitWarning]:
     problem, fields, proposal = outcome.problem, outcome.problem.unknowns.fields, finding.proposal
     if proposal and proposal.capped:
-        held = listed([f"{name} ({len(fields[name].basis)} weights)" for name in proposal.capped])
-        yield _smoothed(f"The readings show more detail than fits in {held}. {FEWER}")
+        yield too_detailed(problem, proposal.capped)
     elif proposal:
         yield unfinished(problem, "With more weights, the fit did not settle.")
     elif sharp := sharp_places(finding.best, finding.trials):
@@ -39,6 +38,11 @@ def unresolved(outcome: Outcome, finding: Finding) -> Iterator[FitWarning]:
             f"The readings show much detail in {listed(detailed)}, and the pattern that is left in the residuals may "
             "be more of it. Read more densely, or write what repeats as a formula with parameters."
         )
+
+
+def too_detailed(problem: Problem, names: Sequence[str]) -> FitWarning:
+    held = listed([f"{name} ({len(problem.unknowns.fields[name].basis)} weights)" for name in names])
+    return _smoothed(f"The readings show more detail than fits in {held}. {FEWER}")
 
 
 def unfinished(problem: Problem, reason: str) -> FitWarning:

@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from scipy.linalg.lapack import dtrtri
 from torch import Tensor, nn
 
 from coeffit.model.guards import domain_fault, outside_domain
@@ -36,17 +37,30 @@ class GalerkinNetwork(EliminatedNetwork[GalerkinSolver]):
     def __init__(self, solver: GalerkinSolver, unknowns: Tensor) -> None:
         super().__init__(solver, unknowns, np.full(len(unknowns), GALERKIN.fine_tolerance))
         self.problem = solver.problem
-        self._conditions = FieldConditions(solver.setting)
+        self.conditions = FieldConditions(solver.setting)
+        self.prior_factors: list[dict[str, np.ndarray]] = [{} for _ in unknowns]
+        """For each element, by field: L, where L·Lᵀ is the prior covariance of its weights but the level."""
         self._drawn: dict[tuple[GalerkinSolver, int], tuple[Grid, Tensor, Tensor, Tensor]] = {}
 
-    def constraints(self, unknowns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._conditions.rows(unknowns)
+    def constraints(self, unknowns: np.ndarray, elements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The conditions on fields alone, and then their priors."""
+        rows, jacobian = self.conditions.rows(unknowns)
+        for name in self.prior_factors[0]:
+            columns = self.problem.unknowns.fields[name].columns
+            whitening = np.zeros((len(unknowns), columns.stop - columns.start - 1, unknowns.shape[1]))
+            whitening[..., columns.start + 1 : columns.stop] = [
+                dtrtri(self.prior_factors[each][name], lower=1)[0] for each in elements
+            ]
+            rows = np.hstack([rows, np.matvec(whitening, unknowns)])
+            jacobian = np.hstack([jacobian, whitening])
+        return rows, jacobian
 
     def select(self, elements: Tensor) -> Self:
         chosen = copy.copy(self)
         # A shallow copy of a module shares the dictionary that holds its parameters.
         nn.Module.__init__(chosen)
         EliminatedNetwork.__init__(chosen, self.solver, self.unknowns[elements], self.tolerances[elements.tolist()])
+        chosen.prior_factors = [self.prior_factors[each] for each in elements.tolist()]
         return chosen
 
     def with_fields(self, problem: Problem, unknowns: Tensor) -> Self:
