@@ -21,7 +21,7 @@ from coeffit.networks.windows.start import start as start_windows
 from coeffit.optimise.afresh import contradiction
 from coeffit.optimise.horizon import solve_mlp, solve_patches
 from coeffit.optimise.lag_scan import best_of_many
-from coeffit.optimise.nested import best_of_draws
+from coeffit.optimise.nested import searched_starts
 from coeffit.optimise.scan import for_shooting
 from coeffit.problem.initial_guess import InitialGuess
 from coeffit.problem.problem import Problem
@@ -99,7 +99,7 @@ def start_network(
     if kind == "mlp":
         return start_fit(MlpNetwork, problem, generators)
     if kind == "galerkin":
-        return best_of_draws(problem, generators, watch)
+        return searched_starts(problem, generators, watch)
     if problem.system.model.space:
         return start_fit(PatchNetwork, problem, generators)
     if problem.dataset.lags:

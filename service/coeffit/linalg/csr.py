@@ -1,9 +1,11 @@
 """A sparse matrix that is built with SciPy and multiplies tensors on any device."""
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, reduce
 
 import numpy as np
 import torch
+from scipy import sparse
 from scipy.sparse import csr_array
 from torch import Tensor
 
@@ -36,3 +38,7 @@ class Csr:
             indices, flat.contiguous(), offsets, mode="sum", per_sample_weights=values
         )
         return product.view(rows, *other.shape[1:])
+
+
+def kron(factors: Sequence[np.ndarray]) -> csr_array:
+    return reduce(lambda left, right: csr_array(sparse.kron(left, right, format="csr")), map(csr_array, factors))

@@ -33,23 +33,25 @@ class TanhLayer:
 
     dimensions: int
     count: int
+    kept: int | None = None
+    """If given, it has only so many of its modes, the smoothest."""
 
     @classmethod
     def first(cls, dimensions: int) -> "TanhLayer":
         return cls(dimensions, COUNTS[dimensions][0])
 
     def __len__(self) -> int:
-        return int(self.count**self.dimensions)
+        return self.kept or int(self.count**self.dimensions)
 
     @property
     def curvature(self) -> np.ndarray:
         """Each weight's mean squared curvature, rising from 0 for the constant and the planes."""
-        return _modes(self.dimensions, self.count)[0]
+        return _modes(self.dimensions, self.count)[0][: self.kept]
 
     @property
     def knots(self) -> np.ndarray:
         """As a spline's. The first layer is too smooth for a mesh to need them."""
-        return np.linspace(-1, 1, 2 if self == self.first(self.dimensions) else self.count - 4)
+        return np.linspace(-1, 1, 2 if self.count == COUNTS[self.dimensions][0] else self.count - 4)
 
     @property
     def samples(self) -> np.ndarray:
@@ -77,7 +79,7 @@ class TanhLayer:
         """(..., weights), differentiated so many times in each argument."""
         factors = (_axis_features(z, self.count, order) for z, order in zip(points, orders, strict=True))
         product = reduce(lambda a, b: (a[..., :, None] * b[..., None, :]).flatten(-2), factors)
-        return product @ torch.as_tensor(_modes(self.dimensions, self.count)[1], device=product.device)
+        return product @ torch.as_tensor(_modes(self.dimensions, self.count)[1][:, : self.kept], device=product.device)
 
 
 def _units(z: Tensor, count: int, order: int) -> Tensor:

@@ -5,6 +5,7 @@ Seeds that end at one optimum are refined as one. Each then keeps the small dist
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -14,7 +15,7 @@ import torch
 
 from coeffit.model.tanh_layer import TanhLayer
 from coeffit.networks.galerkin.network import GalerkinNetwork
-from coeffit.networks.galerkin.solver import Excess, GalerkinSolver, error_excess
+from coeffit.networks.galerkin.solver import Excess, error_excess
 from coeffit.networks.galerkin.start import draws
 from coeffit.networks.network import Start
 from coeffit.objective.likelihood import Likelihood
@@ -31,12 +32,44 @@ from coeffit.settings.shooting import TRUST_REGION
 from coeffit_client.result import StopReason
 
 
-def best_of_draws(problem: Problem, generators: Sequence[np.random.Generator], watch: Watch) -> Start:
-    """For each generator, the likeliest of its draws."""
+def searched_starts(problem: Problem, generators: Sequence[np.random.Generator], watch: Watch) -> Start:
+    """For each generator, where the likeliest of its draws ends on the first mesh, with fields of a few modes."""
+    unknowns = problem.unknowns
+    bases = {
+        name: replace(field.basis, kept=GALERKIN.search_modes if field.is_inferred else 1)
+        for name, field in unknowns.fields.items()
+        if isinstance(field.basis, TanhLayer)
+    }
+    stiff = replace(problem, unknowns=unknowns.with_bases(bases)) if bases else problem
+    start = _best_of_draws(stiff, generators, watch)
+    network = _network(start.network)
+    with suppress(OutOfTimeError):
+        solver_state = SolverState.of(
+            [stiff], torch.zeros(len(generators), dtype=torch.long, device=problem.device), start
+        )
+        descend(TrustRegion(solver_state, refits_noise=True), GALERKIN.search_steps, TRUST_REGION.least_gain, watch)
+    if not bases:
+        return start
+    values = network.unknowns.new_zeros(len(generators), len(unknowns))
+    sizes = torch.ones_like(values)
+    pairs = [(slice(unknowns.scalar_count),) * 2]
+    pairs += [(field.columns, stiff.unknowns.fields[name].columns) for name, field in unknowns.fields.items()]
+    for whole, few in pairs:
+        values[:, whole][:, : len(stiff.unknowns.names[few])] = network.unknowns[:, few]
+        sizes[:, whole] = start.unknown_scale[:, few][:, : None if whole == few else 1]
+    network = network.with_fields(problem, values)
+    network.tolerances[:] = GALERKIN.search_tolerance
+    return replace(start, network=network, unknown_scale=sizes)
+
+
+def _best_of_draws(problem: Problem, generators: Sequence[np.random.Generator], watch: Watch) -> Start:
     start = draws(problem, generators, watch)
     network = _network(start.network)
     network.tolerances[:] = GALERKIN.search_tolerance
     predictions = network.forward(network.weights, network.unknowns).data
+    if not predictions.isfinite().all(1).any():
+        network.solver = network.solver.resolved(network.unknowns[0].cpu().numpy(), lambda _: 0.0)
+        predictions = network.forward(network.weights, network.unknowns).data
     likelihood = Likelihood.of([problem], torch.zeros_like(predictions[:, 0], dtype=torch.long), start.noise)
     scores = (
         likelihood.refitted(predictions).log_likelihood(predictions).nan_to_num(-math.inf).view(len(generators), -1)
@@ -48,11 +81,9 @@ def best_of_draws(problem: Problem, generators: Sequence[np.random.Generator], w
 def nested_iteration(solver_state: SolverState, tightening: float, watch: Watch) -> list[Group]:
     """As `penalty_continuation`."""
     try:
-        if _network(solver_state.network).tolerances.min() < GALERKIN.search_tolerance:
-            return [_refined(solver_state, tightening, watch)]
-        scores = _search(solver_state, watch)
-        owners = _optima(solver_state, scores)
         watch.report("fitting", 0.4)
+        scores = _ended(solver_state, "behind").record.log_posterior.cpu().numpy()
+        owners = _optima(solver_state, scores)
         groups = []
         if len(behind := np.flatnonzero(owners < 0)):
             groups.append(_ended(solver_state.select(solver_state.fit.new_tensor(behind)), "behind"))
@@ -72,28 +103,6 @@ def _ended(solver_state: SolverState, reason: StopReason) -> Group:
     return finished(solver_state, np.full(len(solver_state), STOP_REASONS.index(reason)))
 
 
-def _search(solver_state: SolverState, watch: Watch) -> np.ndarray:
-    """With all but the first few weights of each field held. Returns the scores."""
-    network = _network(solver_state.network)
-    whole = network.solver
-    fields = whole.problem.unknowns.fields
-    modes = {name: GALERKIN.search_modes if field.is_inferred else 1 for name, field in fields.items()}
-    is_fixed = solver_state.is_fixed.clone()
-    for name, field in fields.items():
-        is_fixed[:, field.columns.start + modes[name] : field.columns.stop] = True
-    if fields:
-        network.solver = GalerkinSolver(whole.setting, whole.parts, modes)
-    if (
-        not np.isfinite(network.solver.predict(values := network.unknowns.cpu().numpy(), network.tolerances, False)[0])
-        .all(1)
-        .any()
-    ):
-        network.solver = network.solver.resolved(values[0], lambda _: 0.0)
-    region = TrustRegion(replace(solver_state, is_fixed=is_fixed), refits_noise=True)
-    descend(region, GALERKIN.search_steps, TRUST_REGION.least_gain, watch)
-    return region.score
-
-
 def _optima(solver_state: SolverState, scores: np.ndarray) -> np.ndarray:
     """For each element, the best one at its optimum, or -1 if that is not worth refining."""
     network = _network(solver_state.network)
@@ -103,6 +112,7 @@ def _optima(solver_state: SolverState, scores: np.ndarray) -> np.ndarray:
     for index in np.argsort(-scores):
         if (
             owners[index] < 0
+            and np.isfinite(scores[index])
             and scores[index] > scores.max() - CONTINUATION.hopeless_gap
             and len({*owners} - {-1}) < most
         ):
@@ -136,8 +146,6 @@ def _refined(solver_state: SolverState, tightening: float, watch: Watch) -> Grou
     """Converge, and refine the meshes for the best element, until they need no more."""
     network = _network(solver_state.network)
     network.tolerances = np.full(len(solver_state), GALERKIN.fine_tolerance)
-    if network.solver.modes:
-        network.solver = GalerkinSolver(network.solver.setting, network.solver.parts)
     fields = [field for field in network.problem.unknowns.fields.values() if isinstance(field.basis, TanhLayer)]
     sizes = solver_state.transform.derivative(network.unknowns).cpu().numpy()
     priors = [MaternPrior(fields, own) for own in sizes if fields]

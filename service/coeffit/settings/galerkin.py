@@ -9,13 +9,12 @@ class GalerkinSettings:
 
     degree: int = 4
     """An interval of space has one more feature than this."""
-    extra_degrees: tuple[int, ...] = (2, 2, 1)
-    """The error is estimated with this many more features along each axis."""
+    extra_features: int = 2
+    """The error is estimated with this many more, along one coordinate at a time."""
     stages: int = 4
     """Radau nodes in each window. An even number gives complex eigenvalues in pairs."""
     wave_stages: int = 6
     """Waves keep their errors for many periods, so that a higher order is cheaper than more windows."""
-    extra_stages: int = 2
     first_intervals: tuple[tuple[int, int], ...] = ((4, 24), (2, 5), (2, 2))
     """The fewest and the most along each axis of space, before any grading."""
     first_windows: tuple[int, int] = (4, 24)
@@ -23,7 +22,7 @@ class GalerkinSettings:
     """Of a cycle that the readings show."""
     most_time_grades: int = 8
     """After a quench the first window is halved until it ends before the first reading, or this many times."""
-    most_nodes: tuple[int, ...] = (4_000, 40_000, 40_000)
+    most_nodes: tuple[int, ...] = (4_000, 40_000, 80_000)
     """Of the mesh in space, times the states."""
     most_factored_nodes: int = 12_000
     """The same in three dimensions where fast diagonalisation does not apply, since the factors fill in."""
@@ -32,7 +31,8 @@ class GalerkinSettings:
     most_dense_nodes: dict[str, int] = field(default_factory=lambda: {"cpu": 300, "cuda": 4_000})
     """Larger matrices get sparse factors, on the host."""
     most_dense_with_fields: int = 1_000
-    """Dense factors are quicker for the many right-hand sides of a field."""
+    many_unknowns: int = 100
+    """With so many right-hand sides, as a field has, dense factors are the quicker up to that size."""
     nodes_worth_iterating: tuple[int, ...] = (0, 4_000, 1_000)
     """From this size, fast diagonalisation is tried even where coefficients vary in space."""
     most_iterations: int = 40
@@ -65,7 +65,7 @@ class GalerkinSettings:
     """A forward solve aims at this share of the noise that it is audited for."""
     least_range: float = 0.03
     """In a forward solve, the range of what is asked for counts as at least this share of its state's scale."""
-    marked_share: float = 0.1
+    marked_share: float = 0.3
     """An interval is halved if its error indicator is at least this share of the largest."""
     most_refinements: int = 30
     most_rescues: int = 8

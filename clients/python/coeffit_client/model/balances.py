@@ -54,7 +54,7 @@ class _FluxExpander(Expander):
             )
         scale = next((factor for factor in terms.values() if self._has_wall(factor)), ONE)
         source = call("div", substitute(named, dict.fromkeys(names.values(), ZERO)), scale)
-        fluxes = dict.fromkeys(self.scope.space, ZERO)
+        fluxes: dict[str, Expression] = dict.fromkeys(self.scope.space, ZERO)
         brackets: dict[str, tuple[Expression, Expression]] = {}
         for node, written in terms.items():
             _, axis, power = node.arguments

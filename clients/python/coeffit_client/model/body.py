@@ -31,7 +31,7 @@ def resolve_inside(model: Model, expander: Expander) -> Expression | None:
         return None
     with at_key("inside"):
         inside = expander.indicator(model.inside)
-        expander.scope.require(inside, ("coordinate",), "Give the shape with coordinates and numbers only.")
+        expander.scope.require(inside, ["coordinate"], "Give the shape with coordinates and numbers only.")
         if not holds(inside, search_grid(model)).any():
             raise ExpressionError("it holds nowhere in the box, so the body is empty. Check the comparison and units.")
     return inside

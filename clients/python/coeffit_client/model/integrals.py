@@ -19,7 +19,7 @@ def over_space(integrand: Expression, is_mean: bool, region: Expression, scope: 
     if isinstance(region, Number) and region != ONE:
         raise ExpressionError("its region is empty. Check the comparison.")
     inner = scope.integrals.get(integrand) if isinstance(integrand, Symbol) else None
-    if inner and inner.is_mean and 0 < len(inner.at) < len(scope.space) and integrand.name.startswith("at("):
+    if inner and inner.is_value and len(inner.at) < len(scope.space):
         found = Integral(inner.integrand, is_mean, region, inner.at)
     else:
         found = Integral(integrand, is_mean, region)
@@ -38,7 +38,7 @@ def at_place(expression: Expression, place: list[tuple[str, Expression]], scope:
         if not isinstance(value, Number):
             raise ExpressionError(f"`at` needs a number for {name}. Write one, or a constant that is one.")
         held[name] = within_box(name, value.value, scope.box)
-    found = Integral(expression, is_mean=True, at=tuple(sorted(held.items())))
+    found = Integral(expression, is_mean=True, at=tuple(sorted(held.items())), is_value=True)
     pairs = [part for name, value in found.at for part in (Symbol(name), Number(value))]
     return _named(f"at({_listed([expression, *pairs], scope)})", found, scope)
 
@@ -66,7 +66,7 @@ def used_integrals(expressions: Iterable[Expression], scope: Scope) -> dict[Symb
 
 def require_whole_places(expression: Expression, scope: Scope) -> None:
     for symbol, integral in used_integrals([expression], scope).items():
-        if symbol.name.startswith("at(") and len(integral.at) < len(scope.space):
+        if integral.is_value and len(integral.at) < len(scope.space):
             raise ExpressionError(
                 f"{symbol.name} is not one value. Give it each of {', '.join(scope.space)}, or put it directly inside"
                 " mean(...) or integral(...)."

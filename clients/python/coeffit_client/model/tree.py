@@ -84,7 +84,9 @@ class Integral:
     region: Expression = Number(1.0)
     """1 where it is taken, and 0 elsewhere."""
     at: tuple[tuple[str, float], ...] = ()
-    """The coordinates that are held. A value at a point is the mean with all of them held."""
+    """The coordinates that are held."""
+    is_value: bool = False
+    """Whether it is written with `at`. A value at a point is the mean with every coordinate held."""
 
 
 def walk(*roots: Expression) -> Iterator[Expression]:

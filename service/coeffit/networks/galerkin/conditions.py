@@ -42,7 +42,7 @@ def matched(conditions: Sequence[Expression], states: Sequence[str], across: str
     rows, columns = linear_sum_assignment(scores, maximize=True)
     if len(rows) < len(conditions) or (scores[rows, columns] < 0).any():
         raise NoWeakFormError(f"a state has two conditions {place}. Give it one on each face.")
-    return {states[column]: conditions[row] for row, column in zip(rows, columns, strict=True)}
+    return {states[column]: conditions[row] for row, column in zip(rows.tolist(), columns.tolist(), strict=True)}
 
 
 def face_term(

@@ -1,6 +1,6 @@
 """One experiment's weak form on one mesh: its solution, what that predicts, and how far off that is."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from coeffit.networks.galerkin.terms import BODY
 from coeffit.networks.galerkin.weak_form import WeakForm
 from coeffit.problem.problem import Problem
 from coeffit.problem.watch import Watch
+from coeffit.settings.galerkin import GALERKIN
 from coeffit.sizes import at_once
 from coeffit_client.model.tree import Symbol
 
@@ -52,7 +53,8 @@ class Solution(NamedTuple):
 
 
 class Discretisation:
-    def __init__(self, setting: Setting, experiment: int, mesh: Mesh) -> None:
+    def __init__(self, setting: Setting, experiment: int, mesh: Mesh, is_fitted: bool = True) -> None:
+        """One that only estimates an error is never asked for a Jacobian."""
         problem = setting.problem
         form = setting.form
         run = problem.dataset.experiments[experiment]
@@ -60,11 +62,8 @@ class Discretisation:
         self.experiment = experiment
         self.mesh = mesh
         axes = [mesh.axes[name] for name in problem.system.model.space]
-        key = (
-            axes[0].nodes,
-            *(axis.edges.tobytes() for axis in axes),
-            form.curved_tests and tuple(run.constants.items()),
-        )
+        constants = tuple(run.constants.items()) if form.curved_tests else ()
+        key = constants, *((axis.nodes, axis.edges.tobytes()) for axis in axes)
         self.space = space = setting.spaces.get(key) or Space(problem, form, axes, run.constants)
         setting.spaces[key] = space
         time = mesh.axes.get(problem.system.time)
@@ -83,7 +82,7 @@ class Discretisation:
                 Operator(problem, experiment, space, terms),
                 windows,
                 self._emphasis,
-                bool(problem.unknowns.fields),
+                is_fitted and len(problem.unknowns) > GALERKIN.many_unknowns,
                 setting.watch,
             )
             for terms, windows in zip((form.terms, *form.starts), spans, strict=True)
@@ -119,7 +118,7 @@ class Discretisation:
     def parts(self, unknowns: Tensor, columns: int) -> Sequence[Tensor]:
         """The elements that are solved together. A moving wall gives each one points of its own."""
         numbers = max(self.march.numbers_per_element(), self.march.operator.sites * self.windows.stages * columns)
-        return unknowns.split(1 if self.setting.form.stretches else at_once(numbers, unknowns.device.type))
+        return torch.split(unknowns, 1 if self.setting.form.stretches else at_once(numbers, unknowns.device.type))
 
     def solve(self, unknowns: Tensor, tolerance: float) -> Solution:
         starts = [each.solve(unknowns, (), self._middle, tolerance) for each in self._starts]
@@ -135,19 +134,20 @@ class Discretisation:
     def values(self, readout: Readout, solution: Solution) -> Tensor:
         return readout.values(solution.start, solution.path.weights, solution.path.unknowns)
 
-    def columns(self, modes: dict[str, int]) -> tuple[np.ndarray, Columns]:
-        """The unknowns on which its solution depends, with only so many weights of the fields in `modes`."""
+    @cached_property
+    def columns(self) -> tuple[np.ndarray, Columns]:
+        """The unknowns on which its solution depends."""
         unknowns = self.setting.problem.unknowns
         indices = {symbol: each[self.experiment, None] for symbol, each in unknowns.parameters.items()}
         indices = {symbol: own for symbol, own in indices.items() if not unknowns.is_noise[own]}
         for name, each in unknowns.fields.items():
-            indices[Symbol(name)] = np.arange(len(unknowns))[each.columns][: modes.get(name)]
+            indices[Symbol(name)] = np.arange(len(unknowns))[each.columns]
         ends = np.cumsum([0, *map(len, indices.values())]).tolist()
         places = {symbol: slice(*ends[index : index + 2]) for index, symbol in enumerate(indices)}
         return np.concatenate([np.zeros(0, dtype=int), *indices.values()]), Columns(ends[-1], places)
 
-    def jacobian(self, readout: Readout, solution: Solution, modes: dict[str, int], tolerance: float) -> Tensor:
-        indices, columns = self.columns(modes)
+    def jacobian(self, readout: Readout, solution: Solution, tolerance: float) -> Tensor:
+        indices, columns = self.columns
         path = solution.path
         starts = [
             next(march.sensitivities(start, (), columns, tolerance))[1]
@@ -157,35 +157,44 @@ class Discretisation:
         changes = self.march.sensitivities(path, starts, columns, tolerance) if columns.count else ()
         return readout.jacobian(solution.start, path.weights, path.unknowns, indices, first, changes)
 
-    def indicators(
-        self, solution: Solution, finer: "Discretisation", better: Solution
-    ) -> Iterator[tuple[str, np.ndarray]]:
-        """For each axis along which `finer` has more features: each interval's share of the error, up to a factor.
+    def indicators(self, name: str, solution: Solution, finer: "Discretisation", better: Solution) -> np.ndarray:
+        """Along the coordinate in which `finer` has more features, each interval's error as a share of the largest.
 
-        In space that is the energy ∫(∂e/∂x)² of the difference e. In time it is the part of the better solution that
-        the window's own features cannot hold.
+        In time that is the part of the better solution that a window's own features cannot hold. In space it is the
+        energy ∫(∂e/∂x)² of the difference e, which spreads, or that times the width squared, which a sensor there sees.
         """
         weights = better.path.weights
-        scales = self.setting.scales
         if finer.space is self.space:
             seed = self.windows.axis.seed
-            own, more = self.windows.nodes, finer.windows.nodes
+            own = self.windows.nodes
+            more = finer.windows.nodes
             loss = np.eye(len(more)) - cardinal(own, seed, more) @ cardinal(more, seed, own)
             nodes = torch.cat([better.start, weights], 3)[:, 0, 0].unfold(1, len(more), len(more) - 1)
             squares = (nodes @ nodes.new_tensor(loss.T)).square().sum(2).nan_to_num(0.0, 0.0).cpu().numpy()
             is_counted = self._is_started.flatten().cpu().numpy()[:, None] | (np.arange(squares.shape[1]) > 0)
-            yield self.setting.problem.system.time, self._emphasis @ (squares * is_counted)
-            return
+            return _relative(self._emphasis @ (squares * is_counted))
         space = finer.space
         error = (weights - self.space.prolongation(space) @ solution.path.weights)[:, 0, 0].nan_to_num(0.0, 0.0, 0.0)
-        error *= error.new_tensor(self.windows.axis.collocation()[1]).sqrt()
-        cells, measure = (
-            np.concatenate([getattr(each, key) for each in space.sites(BODY)]) for key in ("cells", "weights")
-        )
-        for index, name in enumerate(space.names):
-            energy = np.zeros(len(measure))
-            for state in space.form.states:
-                gradient = space.trial(BODY, Symbol(state, (name,)))
-                for part in error.split(at_once(len(measure), error.device.type), 1):
-                    energy += (gradient @ part).square_().sum(1).cpu().numpy() / scales.scale[state] ** 2
-            yield name, np.bincount(cells[:, index], measure * energy, len(space.axes[index]))
+        error *= error.new_tensor(self._time_weights()).sqrt()
+        parts = space.sites(BODY)
+        energy = np.concatenate([np.zeros(len(each.weights)) for each in parts])
+        for state in space.form.states:
+            gradient = space.trial(BODY, Symbol(state, (name,)))
+            for part in error.split(at_once(len(energy), error.device.type), 1):
+                energy += (gradient @ part).square_().sum(1).cpu().numpy() / self.setting.scales.scale[state] ** 2
+        axis = self.mesh.axes[name]
+        cells = np.concatenate([each.cells[:, space.names.index(name)] for each in parts])
+        sums = np.bincount(cells, energy * np.concatenate([each.weights for each in parts]), len(axis))
+        return np.asarray(np.maximum(_relative(sums), _relative(sums * axis.widths**2)))
+
+    def _time_weights(self) -> np.ndarray:
+        """For each stage. The first instants of a quench count for little, until the readings begin."""
+        problem = self.setting.problem
+        times = problem.readings.points.get(problem.system.time, np.zeros(len(problem.readings)))
+        times = times[problem.readings.spans[self.experiment]]
+        first = times[times > self.windows.axis.edges[0]].min(initial=np.inf)
+        return np.asarray(self.windows.axis.collocation()[1] * np.where(self.windows.times.ravel() < first, 0.01, 1))
+
+
+def _relative(values: np.ndarray) -> np.ndarray:
+    return np.asarray((values + 1e-300) / (values.max() + 1e-300))

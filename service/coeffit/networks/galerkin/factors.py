@@ -6,6 +6,7 @@ Each works in coordinates of its own, where vectors are (elements, weights, colu
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import reduce
+from operator import add
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from torch import Tensor
 
-from coeffit.linalg.csr import Csr
+from coeffit.linalg.csr import Csr, kron
 from coeffit.networks.galerkin.operator import Linear, Operator, assembled
 from coeffit.settings.galerkin import GALERKIN
 
@@ -95,7 +96,7 @@ class SparseFactors(Factors):
 
     def factor(self, shifts: np.ndarray) -> Solve:
         solvers = [
-            self._solver(sum(shift**order * block for order, block in enumerate(blocks)))
+            self._solver(reduce(add, (shift**order * block for order, block in enumerate(blocks))))
             for shift in shifts
             for blocks in zip(*self._blocks, strict=True)
         ]
@@ -122,6 +123,52 @@ class SparseFactors(Factors):
         return lambda rows: factors.solve(rows * scale[:, None])
 
 
+class Projections:
+    """What fast diagonalisation needs of an operator, whatever its coefficients are. Lists run over the axes."""
+
+    def __init__(self, operator: Operator) -> None:
+        space = operator.space
+        (numbering,) = space.numbering.values()
+        is_held = operator.is_held.reshape(space.shape(space.form.states[0]))
+        self.masses = [np.bincount(own.ravel(), space.nodes(index)[1].ravel()) for index, own in enumerate(numbering)]
+        self.is_free = [
+            np.asarray(~np.moveaxis(is_held, a, 0).reshape(len(m), -1).all(1)) for a, m in enumerate(self.masses)
+        ]
+        profiles = []
+        for mass, is_free in zip(self.masses, self.is_free, strict=True):
+            share = (mass.cumsum() - mass / 2) / mass.sum()
+            profile = is_free * (1 if is_free[0] else share) * (1 if is_free[-1] else 1 - share)
+            profiles.append(profile[:, None] / np.sqrt(profile**2 @ mass))
+        self._functions = [
+            kron([np.eye(len(each)) if axis == index else each for axis, each in enumerate(profiles)])
+            for index in range(len(profiles) + 1)
+        ]
+        held_axes = reduce(np.add.outer, [~each * 1 for each in self.is_free])
+        across = reduce(np.multiply.outer, [np.where(f, m, 1) for f, m in zip(self.is_free, self.masses, strict=True)])
+        self.is_held = torch.as_tensor(is_held.reshape(-1, 1) * 1.0, device=space.device)
+        self.lift = torch.as_tensor(
+            np.select([held_axes == 0, held_axes == 1], [1, across]).reshape(-1, 1), device=space.device
+        )
+        """A held node on one face acts on the inside through its share of that face, and one on an edge not at all."""
+        self._units: dict[tuple[int, Csr, Csr], Tensor] = {}
+
+    def along(self, index: int, linear: Linear) -> Tensor:
+        """(elements, nodes, nodes), for frozen entries. An index past the last axis has the profiles alone."""
+        functions = self._functions[index]
+        total = linear.residual.new_zeros(linear.residual.shape[1], functions.shape[1], functions.shape[1])
+        for test, coefficient, trial, _ in linear.entries:
+            if len(coefficient) > 1:
+                vectors = total.new_tensor(functions.toarray())
+                total += torch.einsum("ni,nej->eij", vectors, test @ (coefficient[..., 0] * (trial @ vectors)[:, None]))
+                continue
+            if (index, test, trial) not in self._units:
+                self._units[index, test, trial] = total.new_tensor(
+                    ((functions.T @ test.host) @ (trial.host @ functions)).toarray()
+                )
+            total += coefficient[0] * self._units[index, test, trial]
+        return total.nan_to_num_(0.0, 0.0, 0.0)
+
+
 class FastDiagonalisation(Factors):
     """For one state on the whole box. J₀ is taken as Σ M ⊗ … ⊗ Kₐ ⊗ … ⊗ M, and the others as multiples of the mass.
 
@@ -132,46 +179,33 @@ class FastDiagonalisation(Factors):
 
     is_exact = False
 
-    def __init__(self, operator: Operator, linear: Linear) -> None:
-        space = operator.space
-        (numbering,) = space.numbering.values()
-        self._shape = space.shape(space.form.states[0])
-        tensor = linear.residual.new_tensor
-        is_held = operator.is_held.reshape(self._shape)
-        self._is_held = tensor(is_held.reshape(-1, 1) * 1.0)
-        masses, profiles, free = [], [], []
-        for index, own in enumerate(numbering):
-            masses.append(np.bincount(own.ravel(), space.nodes(index)[1].ravel()))
-            free.append(~np.moveaxis(is_held, index, 0).reshape(len(masses[-1]), -1).all(1))
-            share = (masses[-1].cumsum() - masses[-1] / 2) / masses[-1].sum()
-            profile = free[-1] * (1 if free[-1][0] else share) * (1 if free[-1][-1] else 1 - share)
-            profiles.append(profile / np.sqrt(profile**2 @ masses[-1]))
-
-        def projected(order: int, factors: list[np.ndarray]) -> Tensor:
-            vectors = tensor(reduce(np.kron, factors))
-            images = linear.frozen(order).times([vectors[:, None, :, None]])[..., 0]
-            return torch.einsum("ni,nej->eij", vectors, images).nan_to_num_(0.0, 0.0, 0.0)
-
-        columns = [profile[:, None] for profile in profiles]
-        self._masses = [projected(order, columns) for order in range(operator.orders)]
-        self._vectors = []
+    def __init__(self, projections: Projections, operator: Operator, linear: Linear) -> None:
+        self._projections = projections
+        dimensions = len(projections.masses)
+        frozen = [linear.frozen(order) for order in range(operator.orders)]
+        self._masses = [projections.along(dimensions, each) for each in frozen]
+        self._inward = []
+        self._outward = []
         # Each axis's projection holds the others' mean effect, which must count once.
-        spectrum = (1 - len(numbering)) * self._masses[0][:, 0]
-        for index, mass in enumerate(masses):
-            units = np.diag(mass**-0.5)[:, free[index]]
-            stiffness = projected(0, [*columns[:index], units, *columns[index + 1 :]])
-            values, vectors = torch.linalg.eigh((stiffness + stiffness.mT) / 2)
-            self._vectors.append(tensor(units) @ vectors)
+        spectrum = (1 - dimensions) * self._masses[0][:, 0]
+        for index, (mass, is_free) in enumerate(zip(projections.masses, projections.is_free, strict=True)):
+            units = spectrum.new_tensor(np.diag(mass**-0.5)[:, is_free])
+            stiffness = projections.along(index, frozen[0])
+            scaled = units.T @ stiffness @ units
+            values, vectors = torch.linalg.eigh((scaled + scaled.mT) / 2)
+            self._outward.append(units @ vectors)
+            self._inward.append(
+                self._outward[-1].mT - self._outward[-1].mT @ stiffness * spectrum.new_tensor(~is_free * 1.0)
+            )
             spectrum = (spectrum[:, :, None] + values[:, None]).flatten(1)
-        self._spectra = torch.stack(
-            [spectrum[..., None], *(m.expand(-1, spectrum.shape[1], 1) for m in self._masses[1:])]
-        )
+        masses = (each.expand(-1, spectrum.shape[1], 1) for each in self._masses[1:])
+        self._spectra = torch.stack([spectrum[..., None], *masses])
 
     def inward(self, rows: Tensor) -> Tensor:
-        return _along_each_axis([vectors.mT for vectors in self._vectors], rows)
+        return _along_each_axis(self._inward, rows * self._projections.lift)
 
     def outward(self, solution: Tensor, rows: Tensor) -> Tensor:
-        return _along_each_axis(self._vectors, solution).addcmul_(self._is_held, rows)
+        return _along_each_axis(self._outward, solution).addcmul_(self._projections.is_held, rows)
 
     def times(self, order: int, vectors: Tensor) -> Tensor:
         return self._masses[order] * vectors

@@ -9,7 +9,7 @@ Source: Hairer and Wanner, J. Comput. Appl. Math. 111 (1999) 93–111.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from coeffit.networks.galerkin.factors import (
     DiagonalFactors,
     Factors,
     FastDiagonalisation,
+    Projections,
     Solve,
     SparseFactors,
 )
@@ -64,12 +65,12 @@ class Columns:
 
     count: int
     places: dict[Symbol, slice]
-    """Of each parameter, and of each field's first few weights, among them."""
+    """Of each parameter, and of each field's weights, among them."""
 
 
 class March:
     def __init__(
-        self, operator: Operator, windows: Windows, emphasis: np.ndarray, has_fields: bool, watch: Watch
+        self, operator: Operator, windows: Windows, emphasis: np.ndarray, has_many_columns: bool, watch: Watch
     ) -> None:
         """A sum of squared weights times `emphasis` is about 1 where the states move by their whole scales."""
         self.operator = operator
@@ -86,14 +87,14 @@ class March:
         self._shift_tensor = tensor(self._shifts).view(-1, 1, 1, 1)
         dimensions = len(space.axes)
         is_plain = len(space) == np.prod(space.shape(space.form.states[0])) and not space.has_cut_cells
-        is_plain &= all(own[-1, 0] == (len(own) - 1) * space.degree for own in space.numbering[space.form.states[0]])
+        is_plain &= all((own[1:, 0] == own[:-1, -1]).all() for own in space.numbering[space.form.states[0]])
         is_uniform = operator.coefficients_use.isdisjoint(space.names)
         self.is_diagonalised = bool(
             is_plain and dimensions > 1 and (is_uniform or len(space) > GALERKIN.nodes_worth_iterating[dimensions - 1])
         )
         most = max(
             GALERKIN.most_dense_nodes[space.device.type],
-            GALERKIN.most_dense_with_fields * has_fields * (dimensions > 1),
+            GALERKIN.most_dense_with_fields * has_many_columns * (dimensions > 1),
         )
         self._direct = DenseFactors if len(space) <= most else SparseFactors
 
@@ -122,10 +123,8 @@ class March:
             rows = weights.new_zeros(*weights.shape[:2], columns.count, weights.shape[3])
             for test, coefficient, symbol, features in linear.sources:
                 if place := columns.places.get(Symbol(symbol.name)):
-                    count = place.stop - place.start
-                    rows[:, :, place] -= test @ (
-                        coefficient if features is None else coefficient * features[:, :, :count]
-                    )
+                    values = coefficient if features is None else coefficient * features
+                    rows[:, :, place] -= test @ values.expand(test.host.shape[1], -1, -1, -1)
             self._take_off_starts(rows, linear, starts, span)
             try:
                 found = self._linear_solve(linear, path.frozen or self._freeze(linear), rows, span, tolerance)
@@ -201,7 +200,24 @@ class March:
     def _freeze(self, linear: Linear) -> Frozen:
         if self.operator.is_diagonal:
             return Frozen(DiagonalFactors(self.operator, linear))
-        return Frozen((FastDiagonalisation if self.is_diagonalised else self._direct)(self.operator, linear))
+        if not self.is_diagonalised:
+            return Frozen(self._direct(self.operator, linear))
+        frozen = Frozen(FastDiagonalisation(self._projections, self.operator, linear))
+        if self.operator.is_time_invariant:
+            frozen.factors.is_exact = self._is_separable(linear, frozen)
+        return frozen
+
+    @cached_property
+    def _projections(self) -> Projections:
+        return Projections(self.operator)
+
+    def _is_separable(self, linear: Linear, frozen: Frozen) -> bool:
+        """Whether fast diagonalisation gives some weights back from their rows, in the last window."""
+        span = range(len(self.windows.axis))[-1:]
+        size = len(linear.residual)
+        weights = linear.residual.new_tensor(np.random.default_rng(0).random((size, 1, 1, self.windows.stages)))
+        miss = self._sweep(frozen, linear.times(self._stack(weights, (), span)), span) - weights
+        return not (self._dot(miss, miss) > GALERKIN.fine_tolerance**2 * self._dot(weights, weights)).any()
 
     def _sweep(self, frozen: Frozen, rows: Tensor, span: range) -> Tensor:
         """Solve the frozen equations from starts of 0, by forward substitution over the windows."""

@@ -36,19 +36,22 @@ class Mesh:
     def weights(self, form: WeakForm) -> int:
         return self.nodes(form) * math.prod(axis.size(0) for axis in self.axes.values() if axis.is_time)
 
-    def enriched(self, in_time: bool) -> "Mesh":
-        """With more features in each interval, of time or of space."""
-        dimensions = sum(not axis.is_time for axis in self.axes.values())
-        extra = GALERKIN.extra_stages if in_time else GALERKIN.extra_degrees[dimensions - 1]
-        axes = {n: replace(a, nodes=a.nodes + extra) if a.is_time == in_time else a for n, a in self.axes.items()}
-        return replace(self, axes=axes)
+    def enriched(self, name: str) -> "Mesh":
+        """With more features in each interval along one coordinate."""
+        axis = self.axes[name]
+        return replace(self, axes={**self.axes, name: replace(axis, nodes=axis.nodes + GALERKIN.extra_features)})
 
     def halved(self, marked: Mapping[str, np.ndarray]) -> "Mesh":
-        """With these intervals cut in two. One at a quenched end is cut twice, since its error falls slowly."""
+        """With these intervals cut in two. One at a quenched end has an error that falls slowly, and is cut twice."""
         axes = dict(self.axes)
         for name, intervals in marked.items():
             axis = axes[name]
-            ends = [side for side in (0, 1) if (name, side) in self.quenched and side * (len(axis) - 1) in intervals]
+            is_cheap = axis.is_time or len(axes) < 4
+            ends = [
+                side
+                for side in (0, 1)
+                if is_cheap and (name, side) in self.quenched and side * (len(axis) - 1) in intervals
+            ]
             quarters = [axis.edges[-side] + (1 - 2 * side) * axis.widths[-side] / 4 for side in ends]
             axes[name] = with_edges(axis, np.append(axis.cuts(intervals), quarters))
         return replace(self, axes=axes)

@@ -29,6 +29,8 @@ from coeffit_client.model import calculus
 from coeffit_client.model.body import is_in_body
 from coeffit_client.model.tree import Expression, Symbol
 
+Place = tuple[tuple[str, float], ...]
+
 # Unknowns that differ by less than this share are drawn to first order about one of them.
 NEAR = 1e-2
 
@@ -98,7 +100,7 @@ class GalerkinNetwork(EliminatedNetwork[GalerkinSolver]):
                     self._drawn.clear()
                     self._drawn[self.solver, experiment] = grids[0], centre, values, jacobian
             rows.append(values + (moved - centre)[:, : jacobian.shape[1]] @ jacobian.T)
-        return torch.cat(rows).unflatten(1, (-1, len(next(iter(grids[0].values()))))).mT
+        return torch.cat(rows).view(len(unknowns), -1, len(next(iter(grids[0].values())))).mT
 
     def equation_residuals(self, experiment: int, grids: Sequence[Grid]) -> Tensor:
         points = Points.of(experiment, grids[0])
@@ -143,8 +145,8 @@ class GalerkinNetwork(EliminatedNetwork[GalerkinSolver]):
 
     def _draw(self, experiment: int, grid: Grid, unknowns: Tensor, with_jacobian: bool) -> tuple[Tensor, Tensor]:
         statement = self.solver.setting.statement
-        places: dict[tuple[tuple[str, float], ...], Points] = {}
-        curves = [(state, ()) for state in statement.states]
+        places: dict[Place, Points] = {}
+        curves: list[tuple[Expression, Place]] = [(state, ()) for state in statement.states]
         curves += [
             (e, tuple(each.at.items()))
             for each, e in zip(self.problem.observations, statement.observations, strict=False)
@@ -162,7 +164,7 @@ class GalerkinNetwork(EliminatedNetwork[GalerkinSolver]):
         values = part.values(readout, solution).view(len(distinct), count)[order].flatten()
         if not with_jacobian:
             return values, values.new_zeros(len(values), 0)
-        jacobian = part.jacobian(readout, solution, {}, GALERKIN.fine_tolerance)
+        jacobian = part.jacobian(readout, solution, GALERKIN.fine_tolerance)
         return values, jacobian.view(len(distinct), count, -1)[order].flatten(0, 1)
 
     def _evaluate(self, unknowns: Tensor, points: Points, expressions: Sequence[Expression]) -> Tensor:
@@ -186,8 +188,8 @@ class GalerkinNetwork(EliminatedNetwork[GalerkinSolver]):
         if radius := system.radius:
             floor = 1e-3 * system.model.space[radius][1]
             points = replace(points, coordinates={**points.coordinates, radius: points.coordinates[radius].clip(floor)})
-        residuals, terms = self._evaluate(unknowns, points, [*equations, *sizes]).split(len(equations), 1)
-        return residuals / terms.square().nanmean(0).sqrt().clamp(min=1e-300)
+        found = self._evaluate(unknowns, points, [*equations, *sizes])
+        return found[:, : len(equations)] / found[:, len(equations) :].square().nanmean(0).sqrt().clamp(min=1e-300)
 
     def _outside_domain(self, points: Points) -> str | None:
         setting = self.solver.setting

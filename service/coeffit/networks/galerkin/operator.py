@@ -1,6 +1,6 @@
 """The residual of a weak form on a space, and its derivatives, for many sets of unknowns and many times at once.
 
-Tensors are (weights or sites, elements, columns, times), and any of the last three may be 1. Only derivatives have
+Tensors are (weights or sites, elements, columns, times), and any of them may be 1. Only derivatives have
 columns. A `stack` is the weights, and then their derivatives in time.
 """
 
@@ -174,9 +174,9 @@ class _Part:
                 features[symbol] = found = self._features_of(symbol, values, times)
                 weights = unknowns[:, field.columns]
                 values[symbol] = torch.einsum("pewt,ew->pet", found, weights).unsqueeze(2)
-        outputs = (self._at_every_site(output) for output in program(values))
+        outputs = (output if output.dim() else output.view(1, 1, 1, 1) for output in program(values))
         for test, output in zip(self.tests, outputs, strict=False):
-            linear.residual.add_(test @ output)
+            linear.residual.add_(test @ output.expand(self.count, -1, -1, -1))
         for (row, by), output in zip(compiled.derivatives, outputs, strict=True):
             symbol = compiled.variables[by] if isinstance(by, int) else by
             # An infinite derivative, as of a root at 0, must not spoil every other row.
@@ -185,9 +185,6 @@ class _Part:
                 linear.entries.append(Entry(self.tests[row], coefficient, *self.trials[symbol]))
             elif with_sources:
                 linear.sources.append(Source(self.tests[row], coefficient, symbol, features.get(symbol)))
-
-    def _at_every_site(self, output: Tensor) -> Tensor:
-        return (output if output.dim() else output.view(1, 1, 1, 1)).expand(self.count, -1, -1, -1)
 
     def _features_of(self, symbol: Symbol, values: Mapping[Symbol, Tensor], times: np.ndarray) -> Tensor:
         """(sites, elements, weights, times). Those of coordinates alone are kept."""
@@ -216,7 +213,7 @@ def _known(
     if term.region.kind == "cut":
         (sites,) = parts
         yield from zip(map(normal_along, space.names), sites.normals.T, strict=True)
-        yield FINENESS, space.degree**2 * (np.abs(sites.normals) / space.widths(sites)).sum(1)
+        yield FINENESS, np.abs(sites.normals) / space.widths(sites) @ [axis.nodes**2 for axis in space.axes]
 
 
 def assembled(entries: Sequence[Entry], elements: int, size: int) -> list[sparse.csr_array]:
@@ -225,7 +222,11 @@ def assembled(entries: Sequence[Entry], elements: int, size: int) -> list[sparse
         return [sparse.csr_array((size, size))] * elements
     tests = sparse.hstack([entry.test.host for entry in entries], format="csr")
     trials = sparse.vstack([entry.trial.host for entry in entries], format="csr")
-    coefficients = torch.cat([entry.coefficient[..., 0, 0].expand(-1, elements) for entry in entries]).T.cpu().numpy()
+    coefficients = (
+        torch.cat([entry.coefficient[..., 0, 0].expand(entry.trial.host.shape[0], elements) for entry in entries])
+        .T.cpu()
+        .numpy()
+    )
     return [
         sparse.csr_array((tests.data * row[tests.indices], tests.indices, tests.indptr), tests.shape) @ trials
         for row in coefficients

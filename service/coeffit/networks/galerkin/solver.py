@@ -1,11 +1,11 @@
 """A problem's predictions and their Jacobian on one mesh for each experiment, and the choice of finer meshes.
 
-The error is estimated by solving again with more features: in space, and then in time. The intervals with the largest
+The error is estimated by solving again with more features along each coordinate in turn. The intervals with the largest
 indicators are halved.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -33,21 +33,19 @@ class _Known:
 
 @dataclass(frozen=True)
 class Errors:
-    """Of one element. The first of each pair is from space, and any second from time."""
+    """Of one element."""
 
     gaps: np.ndarray
-    """(pair, outputs): what more features change."""
-    indicators: list[list[dict[str, np.ndarray]]] = field(repr=False)
-    """For each of the pair and each experiment, by coordinate."""
+    """(coordinates, outputs): what more features change."""
+    indicators: list[list[np.ndarray]]
+    """For each coordinate and each experiment."""
 
 
 class GalerkinSolver:
-    def __init__(self, setting: Setting, parts: Sequence[Discretisation], modes: Mapping[str, int] = {}) -> None:
-        """The Jacobian has only the first so many weights of each field in `modes`, and 0 for the rest."""
+    def __init__(self, setting: Setting, parts: Sequence[Discretisation]) -> None:
         self.setting = setting
         self.problem = setting.problem
         self.parts = parts
-        self.modes = dict(modes)
         self._known: dict[bytes, _Known] = {}
         self._errors: dict[bytes, Errors] = {}
         self._last: dict[int, tuple[bytes, float, Solution]] = {}
@@ -112,16 +110,16 @@ class GalerkinSolver:
         if values.tobytes() not in self._errors:
             unknowns = self.problem.tensor(values[None])
             (predictions,), _ = self.predict(values[None], np.array([GALERKIN.fine_tolerance]), False)
-            kinds = range(1 + (self.problem.system.time in self.problem.dataset.coordinates))
-            errors = Errors(np.zeros((len(kinds), len(predictions))), [[] for _ in kinds])
+            names = self.problem.dataset.coordinates
+            errors = Errors(np.zeros((len(names), len(predictions))), [[] for _ in names])
             for index, part in enumerate(self.parts):
                 rows, _ = part.readings
-                for kind in kinds:
-                    finer = Discretisation(self.setting, index, part.mesh.enriched(in_time=bool(kind)))
+                for axis, name in enumerate(names):
+                    finer = Discretisation(self.setting, index, part.mesh.enriched(name), is_fitted=False)
                     better = finer.solve(unknowns, GALERKIN.fine_tolerance)
                     found = finer.values(finer.at_readings(unknowns), better)[0].cpu().numpy()
-                    errors.gaps[kind, rows] = found - predictions[rows]
-                    errors.indicators[kind].append(dict(part.indicators(self.solution(index, unknowns), finer, better)))
+                    errors.gaps[axis, rows] = found - predictions[rows]
+                    errors.indicators[axis].append(part.indicators(name, self.solution(index, unknowns), finer, better))
             errors.gaps[:, ~self.is_in_body] = 0
             self._errors = {values.tobytes(): errors}
         return self._errors[values.tobytes()]
@@ -150,7 +148,7 @@ class GalerkinSolver:
                 if total <= 1:
                     break
                 # Indicators measure the error everywhere, so they can keep to a corner that the readings do not see.
-                share = GALERKIN.marked_share if total < before / 2 else share / 10
+                share = GALERKIN.marked_share if total < 0.7 * before else share / 4
                 before = total
                 meshes = solver._marked(errors, excess, share)
             if (finer := solver._with_meshes(meshes)) is solver:
@@ -164,14 +162,14 @@ class GalerkinSolver:
         for index, part in enumerate(self.parts):
             rows, _ = part.readings
             first = 0
-            for some in part.parts(unknowns, part.columns(self.modes)[1].count * with_jacobian):
+            for some in part.parts(unknowns, part.columns[1].count * with_jacobian):
                 elements = slice(first, first + len(some))
                 first = elements.stop
                 solution = self.solution(index, some, tolerance)
                 readout = part.at_readings(some)
                 predictions[elements, rows] = part.values(readout, solution).cpu().numpy()
                 if with_jacobian:
-                    jacobians[elements, rows] = part.jacobian(readout, solution, self.modes, tolerance).cpu().numpy()
+                    jacobians[elements, rows] = part.jacobian(readout, solution, tolerance).cpu().numpy()
         return predictions, jacobians
 
     def _following(self, values: np.ndarray) -> "GalerkinSolver":
@@ -201,23 +199,21 @@ class GalerkinSolver:
         return meshes
 
     def _marked(self, errors: Errors, excess: Excess, share: float) -> list[Mesh]:
-        """In space, in time or in both, and only in the experiments whose own error matters."""
+        """Along the coordinates, and in the experiments, whose own error matters: worst first, while there is room."""
         experiments = self.problem.outputs.experiment
-        sizes = np.array(
-            [
-                [excess(np.where(experiments == index, gap, 0)) for index in range(len(self.parts))]
-                for gap in errors.gaps
-            ]
-        )
+        runs = range(len(self.parts))
+        sizes = np.array([[excess(np.where(experiments == index, gap, 0)) for index in runs] for gap in errors.gaps])
         meshes = self.meshes
-        for kind, index in zip(*np.nonzero(sizes >= min(0.3 * sizes.max(), 0.5)), strict=True):
-            indicators = errors.indicators[kind][index]
-            least = share * max(each.max() for each in indicators.values()) * np.isfinite(sizes[kind, index])
-            marked = {name: np.flatnonzero(each >= least) for name, each in indicators.items()}
+        for axis, index in sorted(
+            np.argwhere(sizes >= GALERKIN.marked_share * min(sizes.max(), 1e9)), key=lambda at: -sizes[*at]
+        ):
+            # Where the solve with more features failed, the indicators mean nothing.
+            least = share * np.isfinite(sizes[axis, index])
+            marked = {self.problem.dataset.coordinates[axis]: np.flatnonzero(errors.indicators[axis][index] >= least)}
             if _has_room(self.setting, finer := meshes[index].halved(marked), self.parts[index].march.is_diagonalised):
                 meshes[index] = finer
-            elif sizes[kind, index] == sizes.max():
-                return self.meshes
+            elif sizes[axis, index] == sizes.max():
+                break
         return meshes
 
     def _with_meshes(self, meshes: Sequence[Mesh]) -> "GalerkinSolver":
@@ -227,7 +223,7 @@ class GalerkinSolver:
             else part
             for index, (part, mesh) in enumerate(zip(self.parts, meshes, strict=True))
         ]
-        return self if parts == list(self.parts) else GalerkinSolver(self.setting, parts, self.modes)
+        return self if parts == list(self.parts) else GalerkinSolver(self.setting, parts)
 
 
 def _has_room(setting: Setting, mesh: Mesh, is_diagonalised: bool = True) -> bool:

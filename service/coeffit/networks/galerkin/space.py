@@ -13,7 +13,7 @@ from itertools import product
 import numpy as np
 from scipy import sparse
 
-from coeffit.linalg.csr import Csr
+from coeffit.linalg.csr import Csr, kron
 from coeffit.model.program import evaluate
 from coeffit.model.switches import switch_tests
 from coeffit.networks.galerkin.basis import cardinal, lobatto
@@ -49,7 +49,6 @@ class Space:
         self.form = form
         self.axes = tuple(axes)
         self.names = tuple(system.model.space)
-        self.degree = axes[0].nodes
         self.device = problem.device
         self._system = system
         self._constants = {Symbol(name): value for name, value in constants.items()}
@@ -63,8 +62,8 @@ class Space:
         self._first = dict(zip((*form.states, *form.scalars), np.cumsum([0, *counts]).tolist(), strict=False))
         is_kept = np.full(sum(counts), system.inside is None)
         is_kept[len(is_kept) - len(form.scalars) :] = True
-        cells = np.unique(np.concatenate([each.cells for each in self.sites(BODY)]), axis=0) if system.inside else None
-        for state in form.states if cells is not None else ():
+        for state in form.states if system.inside else ():
+            cells = np.unique(np.concatenate([each.cells for each in self.sites(BODY)]), axis=0)
             is_kept[self._columns(state, [own[cells[:, a]] for a, own in enumerate(self.numbering[state])])] = True
         self.kept = np.flatnonzero(is_kept)
         self.block_of = np.repeat(np.arange(len(counts)), counts)[self.kept]
@@ -86,10 +85,10 @@ class Space:
         axis = self.axes[index]
         power = self._powers[index]
         half = axis.widths[:, None] / 2
-        z, weights = (np.tile(each, (len(axis), 1)) for each in lobatto(self.degree))
+        z, weights = (np.tile(each, (len(axis), 1)) for each in lobatto(axis.nodes))
         weights = weights * half * (axis.edges[:-1, None] + half * (z + 1)) ** power
         if power and axis.edges[0] == 0:
-            z[0], on_axis = lobatto(self.degree, power)
+            z[0], on_axis = lobatto(axis.nodes, power)
             weights[0] = on_axis * half[0] ** (power + 1)
         return z, weights
 
@@ -163,8 +162,8 @@ class Space:
                 matrix[other.reshape(-1, 1), own[cells]] = self._features(
                     index, cells, finer.nodes(index)[0].ravel(), 0
                 )
-                factors.append(sparse.csr_array(np.where(np.abs(matrix) > 1e-8, matrix, 0)))
-            blocks.append(reduce(sparse.kron, factors))
+                factors.append(np.where(np.abs(matrix) > 1e-8, matrix, 0))
+            blocks.append(kron(factors))
         whole = sparse.block_diag([*blocks, *[np.ones((1, 1))] * len(self.form.scalars)], format="csr")
         return Csr(sparse.csr_array(whole)[finer.kept][:, self.kept], self.device)
 
@@ -189,7 +188,7 @@ class Space:
     def _numbered(self, state: str, index: int) -> np.ndarray:
         """Neighbours share the node on their edge, unless a contact lies there."""
         axis = self.axes[index]
-        numbers = np.arange(len(axis))[:, None] * self.degree + np.arange(self.degree + 1)
+        numbers = np.arange(len(axis))[:, None] * axis.nodes + np.arange(axis.nodes + 1)
         for contact in self._system.contacts:
             if (contact.state, contact.coordinate) == (state, self.names[index]):
                 numbers[np.abs(axis.edges - contact.place).argmin() :] += 1
@@ -206,11 +205,11 @@ class Space:
         z = sites.z[:, index]
         if not derivative and (is_node := z[:, None] == self.nodes(index)[0][cells]).any(1).all():
             return np.ones((len(z), 1)), is_node.argmax(1)[:, None]
-        return self._features(index, cells, z, derivative), np.arange(self.degree + 1)[None]
+        return self._features(index, cells, z, derivative), np.arange(self.axes[index].nodes + 1)[None]
 
     def _features(self, index: int, cells: np.ndarray, z: np.ndarray, derivative: int) -> np.ndarray:
         axis = self.axes[index]
-        values = cardinal(lobatto(self.degree)[0], axis.seed, z, derivative)
+        values = cardinal(lobatto(axis.nodes)[0], axis.seed, z, derivative)
         if self._powers[index] and axis.edges[0] == 0:
             values[cells == 0] = cardinal(self.nodes(index)[0][0], axis.seed, z[cells == 0], derivative)
         return np.asarray(values * (2 / axis.widths[cells, None]) ** derivative)
@@ -274,7 +273,8 @@ class Space:
         )
         found = [Sites(cells[~is_cut].repeat(len(nodes), 0), z, weights.prod(1), np.zeros_like(z))]
         rules = [
-            cut_quadrature(level_sets, low[cell], high[cell], free, self.degree + 1) for cell in np.flatnonzero(is_cut)
+            cut_quadrature(level_sets, low[cell], high[cell], free, 1 + max(axis.nodes for axis in self.axes))
+            for cell in np.flatnonzero(is_cut)
         ]
         for part in (0, 1):
             rule = Quadrature.joined([each[part] for each in rules], len(self.axes))

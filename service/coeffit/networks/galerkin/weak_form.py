@@ -147,9 +147,8 @@ def _paired(system: System, states: Sequence[str], balances: Sequence[Balance]) 
             scores[row, column] = 8 * (state in diffusing) + max(
                 (1 + bool(j.by) + 2 * (system.time in j.by) for j in own), default=0
             )
-    return {
-        states[row]: balances[column] for row, column in zip(*linear_sum_assignment(scores, maximize=True), strict=True)
-    }
+    _, columns = linear_sum_assignment(scores, maximize=True)
+    return {state: balances[column] for state, column in zip(states, columns.tolist(), strict=True)}
 
 
 def _parabolic(system: System, state: str, balance: Balance, diffusivities: list[Expression]) -> Balance:
