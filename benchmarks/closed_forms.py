@@ -200,7 +200,8 @@ def main():
         counts = " | ".join(str(verdicts.count(each)) for each in ("ok", "caution", "failed"))
         print(
             f"| {len(found)} in {dimensions}-D | {counts} | {np.sum(np.greater(shifts, WRONG))} "
-            f"| {np.nanmax(shifts):.2f} se | {np.nanmax(bars):.1%} | {np.median(seconds):.1f}, at most {max(seconds):.1f} |"
+            f"| {np.nanmax(shifts):.2f} se | {np.nanmax(bars):.1%} | "
+            f"{np.median(seconds):.1f}, at most {max(seconds):.1f} |"
         )
 
 

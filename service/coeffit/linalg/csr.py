@@ -40,5 +40,5 @@ class Csr:
         return product.view(rows, *other.shape[1:])
 
 
-def kron(factors: Sequence[np.ndarray]) -> csr_array:
+def kron(factors: Sequence[np.ndarray | csr_array]) -> csr_array:
     return reduce(lambda left, right: csr_array(sparse.kron(left, right, format="csr")), map(csr_array, factors))

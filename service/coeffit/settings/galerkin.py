@@ -35,11 +35,13 @@ class GalerkinSettings:
     """With so many right-hand sides, as a field has, dense factors are the quicker up to that size."""
     nodes_worth_iterating: tuple[int, ...] = (0, 4_000, 1_000)
     """From this size, fast diagonalisation is tried even where coefficients vary in space."""
-    most_iterations: int = 40
-    """Of a Krylov solve."""
-    most_diagonalised_iterations: int = 20
-    """Fast diagonalisation is given up for factors if it needs more."""
+    most_iterations: int = 20
+    """Of a Krylov solve, before it is given up for factors."""
+    patience_without_factors: int = 4
+    """It goes on this many times as long where there is no room for those."""
     most_newton_steps: int = 30
+    least_continuation_step: float = 0.02
+    """Where they fail, the window is reached in steps of at least this share of its width."""
     forcing_term: float = 0.02
     """A Newton step is solved for to this relative accuracy."""
     search_tolerance: float = 1e-5
@@ -49,6 +51,8 @@ class GalerkinSettings:
     """Times degree²/width. The nonsymmetric method is stable for any positive value."""
     least_resistance: float = 1e-7
     """A contact's resistance is at least this share of the box's own, so that one of 0 can be divided by."""
+    viscosity: float = 0.3
+    """In a diffusivity that vanishes, a state is at least this times its scale, over the nodes across the box."""
     cut_shift: float = 1e-13
     """Each diagonal entry is raised by this share, for the weights that a sliver of a cut cell leaves open."""
     field_condition_error: float = 0.01
@@ -70,6 +74,8 @@ class GalerkinSettings:
     most_refinements: int = 30
     most_rescues: int = 8
     """Where Newton's method fails, the window is cut and the solve repeated, this many times."""
+    most_rescued_windows: int = 32
+    """So many later windows are cut with it."""
     draws: tuple[int, int, int] = (2, 6, 16)
     """Each seed starts from the best of this many draws: for nonlinear equations, linear ones, and waves."""
     draw_decades: float = 1.5

@@ -1,7 +1,7 @@
 """A problem as rules: expressions that should be zero, or match readings, each with the place where it applies."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, Self
@@ -153,10 +153,11 @@ def nonlinear_diffusivities(system: System) -> list[Expression]:
 
 def is_degenerate(system: System) -> bool:
     """Whether a diffusivity vanishes with the states, as in the porous-medium equation, so that fronts have corners."""
-    return any(
-        substitute(each, {s: ZERO if s.name in system.orders else Number(1.5) for s in symbols(each)}) == ZERO
-        for each in nonlinear_diffusivities(system)
-    )
+    return any(vanishes_with(each, system.orders) for each in nonlinear_diffusivities(system))
+
+
+def vanishes_with(expression: Expression, states: Collection[str]) -> bool:
+    return substitute(expression, {s: ZERO if s.name in states else Number(1.5) for s in symbols(expression)}) == ZERO
 
 
 def initial_values(problem: Problem) -> Mapping[Symbol, Expression]:

@@ -64,7 +64,7 @@ class Discretisation:
         axes = [mesh.axes[name] for name in problem.system.model.space]
         constants = tuple(run.constants.items()) if form.curved_tests else ()
         key = constants, *((axis.nodes, axis.edges.tobytes()) for axis in axes)
-        self.space = space = setting.spaces.get(key) or Space(problem, form, axes, run.constants)
+        self.space = space = setting.spaces.get(key) or Space(problem, form, axes, run.constants, setting.scales.scale)
         setting.spaces[key] = space
         time = mesh.axes.get(problem.system.time)
         self.windows = Windows(time) if time else Windows.instant(0.0)
@@ -130,6 +130,11 @@ class Discretisation:
             ).all():
                 path.weights.fill_(torch.nan)
         return Solution(starts, path)
+
+    def failed_window(self, solution: Solution) -> set[int]:
+        """The first in which the only element has no value, if there is one."""
+        is_failed = solution.path.weights.isnan().flatten(0, 2).any(0).cpu().numpy()
+        return set((np.flatnonzero(is_failed)[:1] // self.windows.stages).tolist())
 
     def values(self, readout: Readout, solution: Solution) -> Tensor:
         return readout.values(solution.start, solution.path.weights, solution.path.unknowns)

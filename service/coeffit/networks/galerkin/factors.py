@@ -6,6 +6,7 @@ Each works in coordinates of its own, where vectors are (elements, weights, colu
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import reduce
+from itertools import product
 from operator import add
 
 import numpy as np
@@ -96,7 +97,7 @@ class SparseFactors(Factors):
 
     def factor(self, shifts: np.ndarray) -> Solve:
         solvers = [
-            self._solver(reduce(add, (shift**order * block for order, block in enumerate(blocks))))
+            _sparse_lu(reduce(add, (shift**order * block for order, block in enumerate(blocks))), self._shift)
             for shift in shifts
             for blocks in zip(*self._blocks, strict=True)
         ]
@@ -106,21 +107,6 @@ class SparseFactors(Factors):
             return torch.as_tensor(np.array(found), device=rows.device).view(rows.shape)
 
         return solve
-
-    def _solver(self, matrix: sparse.csr_array) -> Callable[[np.ndarray], np.ndarray]:
-        scale = 1 / abs(matrix).sum(1).clip(1e-300)
-        matrix = matrix + self._shift * sparse.diags_array(matrix.diagonal())
-        try:
-            factors = splu(
-                sparse.csc_array(sparse.diags_array(scale) @ matrix),
-                permc_spec="MMD_AT_PLUS_A",
-                diag_pivot_thresh=1e-3,
-                options={"SymmetricMode": True},
-            )
-        except RuntimeError:
-            # It is singular, or has no value.
-            return lambda rows: np.full_like(rows, np.nan)
-        return lambda rows: factors.solve(rows * scale[:, None])
 
 
 class Projections:
@@ -212,6 +198,45 @@ class FastDiagonalisation(Factors):
 
     def factor(self, shifts: np.ndarray) -> Solve:
         return _combined(self._spectra, shifts).reciprocal().mul
+
+
+def solve_coupled(operator: Operator, linear: Linear, derivative: np.ndarray, rows: Tensor) -> Tensor:
+    """One window with nothing frozen, by sparse factors of all its stages at once, given its Radau matrix."""
+    size, elements, columns, stages = rows.shape
+    matrices = [sparse.csr_array((size * stages,) * 2)] * elements
+    for order, stage in product(range(operator.orders), range(stages)):
+        entries = [
+            e._replace(coefficient=e.coefficient.expand(-1, -1, -1, stages)[..., stage, None])
+            for e in linear.entries
+            if e.order == order
+        ]
+        in_time = np.linalg.matrix_power(derivative, order) * (np.arange(stages) == stage)[:, None]
+        matrices = [
+            total + kron([each, in_time])
+            for total, each in zip(matrices, assembled(entries, elements, size), strict=True)
+        ]
+    shift = GALERKIN.cut_shift * operator.space.has_cut_cells
+    sides = rows.permute(1, 0, 3, 2).reshape(elements, -1, columns).cpu().numpy()
+    found = rows.new_tensor(
+        np.array([_sparse_lu(matrix, shift)(own) for matrix, own in zip(matrices, sides, strict=True)])
+    )
+    return found.view(elements, size, stages, columns).permute(1, 0, 3, 2).contiguous()
+
+
+def _sparse_lu(matrix: sparse.csr_array, shift: float) -> Callable[[np.ndarray], np.ndarray]:
+    scale = 1 / abs(matrix).sum(1).clip(1e-300)
+    matrix = matrix + shift * sparse.diags_array(matrix.diagonal())
+    try:
+        factors = splu(
+            sparse.csc_array(sparse.diags_array(scale) @ matrix),
+            permc_spec="MMD_AT_PLUS_A",
+            diag_pivot_thresh=1e-3,
+            options={"SymmetricMode": True},
+        )
+    except RuntimeError:
+        # It is singular, or has no value.
+        return lambda rows: np.full_like(rows, np.nan)
+    return lambda rows: factors.solve(rows * scale[:, None])
 
 
 def _along_each_axis(matrices: list[Tensor], vectors: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ windows at once. For any others it preconditions a Newton–Krylov iteration.
 Source: Hairer and Wanner, J. Comput. Appl. Math. 111 (1999) 93–111.
 """
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -25,6 +26,7 @@ from coeffit.networks.galerkin.factors import (
     Projections,
     Solve,
     SparseFactors,
+    solve_coupled,
 )
 from coeffit.networks.galerkin.operator import Linear, Operator
 from coeffit.problem.watch import Watch
@@ -80,7 +82,8 @@ class March:
         tensor = partial(torch.as_tensor, device=space.device)
         self._emphasis = tensor(emphasis).view(-1, 1, 1, 1)
         self._derivative = tensor(windows.derivative.T)
-        self._rates = tensor(2 / windows.axis.widths[:, None])
+        self._widths = windows.axis.widths
+        self._rates = tensor(2 / self._widths[:, None])
         self._shifts, left, right = windows.eigensystem
         self._left = tensor(left)
         self._right = tensor(right)
@@ -152,7 +155,10 @@ class March:
                 self._take_off_starts(rows, linear, starts, span)
                 weights = self._linear_solve(linear, frozen, rows, span, tolerance)
             else:
-                weights = self._newton(unknowns, starts, guess.expand(-1, len(unknowns), 1, stages), span, tolerance)
+                guess = guess.expand(-1, len(unknowns), 1, stages)
+                weights = self._newton(unknowns, starts, guess, span, tolerance)
+                if stages > 1 and len(unknowns) == 1 and weights.isnan().any():
+                    weights = self._by_continuation(unknowns, starts, guess, span, tolerance)
                 if weights.isnan().any(0).all():
                     break
                 guess = weights[..., -1:]
@@ -229,7 +235,7 @@ class March:
         ones = self._left.sum(1).view(-1, 1, 1, 1)
         ends: list[Tensor] = []
         for window, own in zip(span, modes, strict=True):
-            width = float(f"{self.windows.axis.widths[window]:.10g}")
+            width = float(f"{self._widths[window]:.10g}")
             if width not in frozen.by_width:
                 if len(frozen.by_width) >= MOST_WIDTHS:
                     frozen.by_width.pop(next(iter(frozen.by_width)))
@@ -257,26 +263,26 @@ class March:
         first = self._sweep(frozen, rows, span)
         if frozen.factors.is_exact and (self.operator.is_time_invariant or self.windows.stages == 1):
             return first
-        found, is_converged = self._iterated(linear, frozen, first, span, tolerance)
-        return found.where(is_converged, torch.nan)
+        return self._iterated(linear, frozen, rows, first, span, tolerance)
 
     def _iterated(
-        self, linear: Linear, frozen: Frozen, first: Tensor, span: range, tolerance: float
-    ) -> tuple[Tensor, Tensor]:
-        """From the preconditioned right-hand side, which is also the first iterate."""
+        self, linear: Linear, frozen: Frozen, rows: Tensor, first: Tensor, span: range, tolerance: float
+    ) -> Tensor:
+        """`first` is the preconditioned rows, and the first iterate. Where the iteration is slow, factors take over."""
 
         def times(vectors: Tensor) -> Tensor:
             return self._sweep(frozen, linear.times(self._stack(vectors, (), span)), span)
 
-        is_exact = frozen.factors.is_exact
-        most = GALERKIN.most_iterations if is_exact else GALERKIN.most_diagonalised_iterations
+        space = self.operator.space
+        may_factor = len(space.axes) < 3 or len(space) <= GALERKIN.most_factored_nodes
+        most = GALERKIN.most_iterations * (1 if may_factor else GALERKIN.patience_without_factors)
         rest, is_converged = gcr(times, first - times(first), self._dot, tolerance**2 * self._dot(first, first), most)
-        if not (is_exact or is_converged.any()) and len(self.operator.space) <= GALERKIN.most_factored_nodes * (
-            4 if len(self.operator.space.axes) < 3 else 1
-        ):
+        if is_converged.all() or not may_factor:
+            return rest.add_(first).where(is_converged, torch.nan)
+        if self.is_diagonalised:
             self.is_diagonalised = False
             raise _PoorPreconditionerError
-        return rest.add_(first), is_converged
+        return solve_coupled(self.operator, linear, self.windows.derivative * 2 / self._widths[span.start], rows)
 
     def _newton(
         self, unknowns: Tensor, starts: Sequence[Tensor], guess: Tensor, span: range, tolerance: float
@@ -313,10 +319,36 @@ class March:
             correction = correction.where(is_going, 0)
             least = self._dot(correction, correction)
             best = weights.where(is_going, best)
-            step, _ = self._iterated(linear, frozen, correction, span, GALERKIN.forcing_term)
+            step = self._iterated(
+                linear, frozen, -linear.residual.where(is_going, 0), correction, span, GALERKIN.forcing_term
+            )
             damping = (9 * damping).clamp(max=1)
             weights = best + damping * step
         return best.where(is_solved, torch.nan)
+
+    def _by_continuation(
+        self, unknowns: Tensor, starts: Sequence[Tensor], guess: Tensor, span: range, tolerance: float
+    ) -> Tensor:
+        """In the window's width, for a front that crosses more nodes in it than Newton's method can follow."""
+        done = 0.0
+        length = 0.25
+        while length >= GALERKIN.least_continuation_step:
+            share = min(done + length, 1.0)
+            shorter = copy.copy(self)
+            shorter._widths = share * self._widths
+            shorter._rates = self._rates / share
+            found = shorter._newton(
+                unknowns, starts, guess, span, tolerance if share == 1 else GALERKIN.forcing_term**2
+            )
+            if found.isnan().any():
+                length /= 3
+            elif share == 1:
+                break
+            else:
+                guess = found
+                done = share
+                length *= 1.5
+        return found
 
     def _extent(self, weights: Tensor) -> Tensor:
         """The square of what a tolerance is a share of: the weights' size, but no more than the states' scales."""

@@ -19,9 +19,10 @@ from coeffit.model.expressions import compile_expressions
 from coeffit.model.guards import all_guarded
 from coeffit.networks.collocation.points import Points, known_at
 from coeffit.networks.galerkin.space import Space
-from coeffit.networks.galerkin.terms import BODY, FINENESS, Term, normal_along
+from coeffit.networks.galerkin.terms import BODY, FINENESS, Term, floor_of, normal_along
 from coeffit.problem.problem import Problem
 from coeffit.problem.signals import signal_at
+from coeffit.settings.galerkin import GALERKIN
 from coeffit_client.model.tree import Expression, Symbol, symbols
 
 
@@ -210,6 +211,11 @@ def _known(
     for symbol, values in known_at(problem, points, [s for s in used if s.name not in run.inputs]).items():
         if symbol in used:
             yield symbol, values if np.ptp(values) else values[:1]
+    for state in (state for state in space.form.states if floor_of(state) in used):
+        spacings = np.concatenate([space.widths(each) for each in parts]) / [
+            a.nodes * np.ptp(a.edges) for a in space.axes
+        ]
+        yield floor_of(state), GALERKIN.viscosity * space.scales[state] * spacings.max(1)
     if term.region.kind == "cut":
         (sites,) = parts
         yield from zip(map(normal_along, space.names), sites.normals.T, strict=True)

@@ -39,6 +39,8 @@ class Errors:
     """(coordinates, outputs): what more features change."""
     indicators: list[list[np.ndarray]]
     """For each coordinate and each experiment."""
+    failures: list[set[int]]
+    """For each experiment, the windows in which a solve with more features failed."""
 
 
 class GalerkinSolver:
@@ -111,7 +113,7 @@ class GalerkinSolver:
             unknowns = self.problem.tensor(values[None])
             (predictions,), _ = self.predict(values[None], np.array([GALERKIN.fine_tolerance]), False)
             names = self.problem.dataset.coordinates
-            errors = Errors(np.zeros((len(names), len(predictions))), [[] for _ in names])
+            errors = Errors(np.zeros((len(names), len(predictions))), [[] for _ in names], [set() for _ in self.parts])
             for index, part in enumerate(self.parts):
                 rows, _ = part.readings
                 for axis, name in enumerate(names):
@@ -119,6 +121,7 @@ class GalerkinSolver:
                     better = finer.solve(unknowns, GALERKIN.fine_tolerance)
                     found = finer.values(finer.at_readings(unknowns), better)[0].cpu().numpy()
                     errors.gaps[axis, rows] = found - predictions[rows]
+                    errors.failures[index].update(finer.failed_window(better))
                     errors.indicators[axis].append(part.indicators(name, self.solution(index, unknowns), finer, better))
             errors.gaps[:, ~self.is_in_body] = 0
             self._errors = {values.tobytes(): errors}
@@ -138,10 +141,10 @@ class GalerkinSolver:
         before = np.inf
         rescues = 0
         for _ in range(GALERKIN.most_refinements):
-            (predictions,), _ = solver.predict(values[None], np.array([GALERKIN.fine_tolerance]), False)
-            if np.isnan(predictions[solver.is_in_body]).any():
+            failures = solver._failures(values)
+            if any(failures):
                 rescues += 1
-                meshes = solver._rescued(values) if rescues <= GALERKIN.most_rescues else solver.meshes
+                meshes = solver._rescued(failures) if rescues <= GALERKIN.most_rescues else solver.meshes
             else:
                 errors = solver.errors(values)
                 total = excess(errors.gaps.sum(0))
@@ -182,18 +185,25 @@ class GalerkinSolver:
             ]
         )
 
-    def _rescued(self, values: np.ndarray) -> list[Mesh]:
-        """With the window in which Newton's method failed cut in four, or in a steady problem every interval in two."""
+    def _failures(self, values: np.ndarray) -> list[set[int]]:
+        """As in `Errors`, or those of the solve itself."""
+        unknowns = self.problem.tensor(values[None])
+        own = [part.failed_window(self.solution(index, unknowns)) for index, part in enumerate(self.parts)]
+        return own if any(own) else self.errors(values).failures
+
+    def _rescued(self, failures: Sequence[set[int]]) -> list[Mesh]:
+        """With the window that failed halved, and later ones as wide. A steady mesh is halved throughout."""
         meshes = []
         time = self.problem.system.time
-        for index, part in enumerate(self.parts):
-            weights = self.solution(index, self.problem.tensor(values[None])).path.weights
-            (failed,) = np.nonzero(weights.isnan().flatten(0, 2).any(0).cpu().numpy())
-            mesh = part.mesh
-            if len(failed) and time in mesh.axes:
-                window = failed[:1] // part.windows.stages
-                mesh = mesh.halved({time: window}).halved({time: np.append(window, window + 1)})
-            elif len(failed) and mesh.nodes(self.setting.form) < GALERKIN.most_dense_with_fields:
+        for mesh, failed in zip(self.meshes, failures, strict=True):
+            if failed and time in mesh.axes:
+                first = min(failed)
+                later = np.arange(first, len(mesh.axes[time]))
+                later = later[mesh.axes[time].widths[later] >= mesh.axes[time].widths[first] / 2][
+                    : GALERKIN.most_rescued_windows
+                ]
+                mesh = mesh.halved({time: later})
+            elif failed and mesh.nodes(self.setting.form) < GALERKIN.most_dense_with_fields:
                 mesh = mesh.halved({name: np.arange(len(axis)) for name, axis in mesh.axes.items()})
             meshes.append(mesh)
         return meshes
@@ -205,11 +215,9 @@ class GalerkinSolver:
         sizes = np.array([[excess(np.where(experiments == index, gap, 0)) for index in runs] for gap in errors.gaps])
         meshes = self.meshes
         for axis, index in sorted(
-            np.argwhere(sizes >= GALERKIN.marked_share * min(sizes.max(), 1e9)), key=lambda at: -sizes[*at]
+            np.argwhere(sizes >= GALERKIN.marked_share * sizes.max()), key=lambda at: -sizes[*at]
         ):
-            # Where the solve with more features failed, the indicators mean nothing.
-            least = share * np.isfinite(sizes[axis, index])
-            marked = {self.problem.dataset.coordinates[axis]: np.flatnonzero(errors.indicators[axis][index] >= least)}
+            marked = {self.problem.dataset.coordinates[axis]: np.flatnonzero(errors.indicators[axis][index] >= share)}
             if _has_room(self.setting, finer := meshes[index].halved(marked), self.parts[index].march.is_diagonalised):
                 meshes[index] = finer
             elif sizes[axis, index] == sizes.max():

@@ -44,9 +44,17 @@ class Sites:
 class Space:
     """The weights are those of one state after another, less any that the body does not reach, and then the scalars."""
 
-    def __init__(self, problem: Problem, form: WeakForm, axes: Sequence[Axis], constants: Mapping[str, float]) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        form: WeakForm,
+        axes: Sequence[Axis],
+        constants: Mapping[str, float],
+        scales: Mapping[str, float],
+    ) -> None:
         system = problem.system
         self.form = form
+        self.scales = scales
         self.axes = tuple(axes)
         self.names = tuple(system.model.space)
         self.device = problem.device

@@ -19,6 +19,11 @@ def normal_along(coordinate: str) -> Symbol:
     return Symbol(f"<normal {coordinate}>")
 
 
+def floor_of(state: str) -> Symbol:
+    """A small value of a state, which shrinks with the spacing of the nodes."""
+    return Symbol(f"<floor of {state}>")
+
+
 class Plane(NamedTuple):
     coordinate: str
     place: float

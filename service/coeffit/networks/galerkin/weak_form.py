@@ -15,8 +15,9 @@ from scipy.optimize import linear_sum_assignment
 
 from coeffit.model.switches import switch_tests
 from coeffit.networks.collocation.points import Face, at_start
+from coeffit.networks.collocation.statement import vanishes_with
 from coeffit.networks.galerkin.conditions import contact_terms, cut_term, face_term, matched, needs_condition
-from coeffit.networks.galerkin.terms import BODY, LUMPED, NoWeakFormError, Plane, Region, Row, Term
+from coeffit.networks.galerkin.terms import BODY, LUMPED, NoWeakFormError, Plane, Region, Row, Term, floor_of
 from coeffit.networks.galerkin.walls import Stretch, find_stretches, in_fixed_coordinates
 from coeffit_client.model.balances import Balance
 from coeffit_client.model.body import holds, search_grid
@@ -152,7 +153,10 @@ def _paired(system: System, states: Sequence[str], balances: Sequence[Balance]) 
 
 
 def _parabolic(system: System, state: str, balance: Balance, diffusivities: list[Expression]) -> Balance:
-    """Where a front undershoots, a diffusivity such as u would turn negative, and the equation ill-posed."""
+    """Where a front undershoots, a diffusivity could turn negative, and the equation ill-posed. So it is held at 0.
+
+    One that vanishes with the state takes (u⁴ + δ⁴)^¼ for u, where δ shrinks with the mesh (vanishing viscosity).
+    """
     capacity = partial(balance.source, Symbol(state, (system.time,)))
     moving = {*system.orders, *(name for name, field in system.model.fields.items() if system.orders.keys() & field.of)}
     fluxes = dict(balance.fluxes)
@@ -162,6 +166,9 @@ def _parabolic(system: System, state: str, balance: Balance, diffusivities: list
         if slope not in symbols(factor) and any(symbol.name in moving for symbol in symbols(factor)):
             diffusivities.append(call("neg", call("div", factor, capacity)))
             held = call("where", call("neg", mul(factor, capacity)), factor, ZERO)
+            if vanishes_with(factor, [state]):
+                powers = (call("pow", each, Number(4.0)) for each in (Symbol(state), floor_of(state)))
+                held = substitute(factor, {Symbol(state): call("pow", add(*powers), Number(0.25))})
             fluxes[name] = add(mul(held, slope), substitute(flux, {slope: ZERO}))
     return Balance(balance.source, fluxes, balance.brackets)
 
