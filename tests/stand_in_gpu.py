@@ -6,6 +6,7 @@ a real card, and can fail as one does. It says nothing about speed, or about the
 """
 
 import math
+import sys
 import traceback
 import weakref
 from collections import Counter
@@ -154,10 +155,21 @@ def _caller():
     return ""
 
 
+def _clear_caches():
+    """What the engine caches for `cuda` is either the stand-in's or a real card's, and the two must not meet."""
+    for name, module in list(sys.modules.items()):
+        for value in vars(module).values() if name.startswith("coeffit.") else ():
+            if hasattr(value, "cache_clear"):
+                value.cache_clear()
+
+
 @contextmanager
 def stand_in_gpu(**faults):
     gpu = StandIn(**faults)
     with ExitStack() as stack:
+        if torch.cuda.is_available():
+            _clear_caches()
+            stack.callback(_clear_caches)
         stack.enter_context(mock.patch("torch.cuda.is_available", return_value=True))
         stack.enter_context(mock.patch("torch.cuda.set_per_process_memory_fraction", gpu.memory_shares.append))
         stack.enter_context(mock.patch("torch.cuda.empty_cache"))

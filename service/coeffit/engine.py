@@ -34,6 +34,7 @@ from coeffit.results.scoring import score
 from coeffit.results.trial_data import for_solving, with_noise
 from coeffit.results.verdict import conclude
 from coeffit.sizes import NETWORKS, NUMBERS_PER_READING, Kind, at_once
+from coeffit.studies.steps import fit_steps, stepped_field
 from coeffit_client.dataset.dataset import Dataset
 from coeffit_client.errors import CoeffitError, InputError
 from coeffit_client.model.wording import counted
@@ -64,9 +65,24 @@ class _SlowFitError(Exception):
 def run_fit(
     request: FitRequest, on_progress: OnProgress | None = None, is_cancelled: IsCancelled | None = None
 ) -> Result:
+    return _answer(request, Watch(request.options.time_limit, on_progress, is_cancelled))
+
+
+def _is_study(request: FitRequest) -> bool:
+    return stepped_field(request.model) is not None
+
+
+def _answer(request: FitRequest, watch: Watch) -> Result:
+    if not (name := stepped_field(request.model)):
+        return _fit_once(request, watch)
+    result = fit_steps(request, name, lambda part: _answer(part, watch.for_part()))
+    watch.report("done", 1.0)
+    return result.model_copy(update={"seconds": watch.seconds})
+
+
+def _fit_once(request: FitRequest, watch: Watch) -> Result:
     job = Job.of(request)
     device = choose_device(request.options, job.kind, job.searched_readings)
-    watch = Watch(request.options.time_limit, on_progress, is_cancelled)
     ((_, result),) = _fit_somehow([job], device, lambda: watch)
     log_search(result)
     if result.verdict == "failed" and result.warnings[0].message == unsteady_from_every_start(job.dataset):
@@ -81,6 +97,9 @@ def run_fits(
     families: dict[Hashable, list[Job]] = {}
     for index, request in enumerate(requests):
         try:
+            if _is_study(request):
+                yield index, run_fit(request, None, is_cancelled)
+                continue
             job = Job.of(request, index)
             families.setdefault(job.family, []).append(job)
         except InputError as error:

@@ -152,7 +152,7 @@ def test_a_narrow_slug_is_followed_as_it_thins_out():
 def test_the_perceptron_fails_on_a_source_too_small_for_it():
     source = "20*sin(pi*x)*sin(pi*y) + where((x - 0.43)^2 + (y - 0.52)^2 < 1e-5, 3e4, 0)"
     model = pde(f"laplacian(u) + {source} = 0", None, HELD, {"x": [0, 1], "y": [0, 1]})
-    assert "x = 0.43, y = 0.52 is too narrow" in fault(model, grid(x=[0.2, 0.5], y=[0.3]))
+    assert "x = 0.43, y = 0.52 is too narrow" in fault(model, grid(x=[0.2, 0.5], y=[0.3]), network="mlp")
 
 
 def bath(t, diffusivity, partition):

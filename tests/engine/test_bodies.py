@@ -10,6 +10,8 @@ from scipy.optimize import brentq, least_squares
 from scipy.special import i0, i0e, i1e, j0, j1, jn_zeros
 
 import coeffit
+from coeffit_client.errors import InputError
+from coeffit_client.prepare import fit_request
 from truth import noisy
 
 SQUARE = {"x": [0, 1], "y": [0, 1]}
@@ -381,3 +383,135 @@ def test_a_forward_solve_is_the_closed_form(name):
         - exact[np.argsort(case.points.get("t", 0 * exact), kind="stable")]
     )
     assert sqrt(np.mean(error**2)) < 5e-4 * np.ptp(exact)
+
+
+PLATE = CASES["a pipe's wall, held on both curved edges"]
+ROD = CASES["a stirred bath"].whole
+LAYERS = CASES["a contact across a plate"].whole
+
+
+@pytest.mark.parametrize(
+    ("model", "changes", "words"),
+    [
+        (PLATE.whole, {"inside": "x^2 + y^2 < -1"}, "the body is empty"),
+        (PLATE.whole, {"inside": "x > q"}, "coordinates and numbers only"),
+        (PLATE.whole, {"inside": None}, "nothing is cut"),
+        (PLATE.whole, {"observe": {"u": {"of": "u", "at": {"x": 0, "y": 0.1}}}}, "x = 0, y = 0.1 is in a hole"),
+        (PLATE.whole, {"inside": "0.3 < x^2 + y^2 < 0.81"}, "its position is in a hole"),
+        (PLATE.whole, {"boundary": [], "parameters": ["q"]}, "nothing says what holds for u on the edge"),
+        (PLATE.whole, {"equations": ["laplacian(u) + q*step(u) = 0"]}, "switches on a state"),
+        (PLATE.whole, {"equations": ["laplacian(u) + q*u_n = 0"]}, "only a condition"),
+        (PLATE.whole, {"observe": {"u": "at(u, x, 0.5)"}}, "is not one value"),
+        (PLATE.whole, {"units": {"Q": "W"}}, "Did you mean `q`"),
+        (LAYERS, {"contacts": [{"at": {"x": 1.4}, "state": "u", "resistance": "R"}]}, "x = 1.4 is outside the box"),
+        (LAYERS, {"contacts": [{"at": {"x": 1}, "state": "u", "resistance": "R"}]}, "is a face"),
+        (LAYERS, {"equations": ["2*laplacian(u) = 0"]}, "a contact needs the flux of u"),
+        (ROD, {"equations": ["c_t = D*c_xx", "u' = -D*c_x"]}, "take the other states with at"),
+        (ROD, {"lumped": ["b"]}, "is not a state"),
+    ],
+)
+def test_a_model_that_makes_no_sense_is_refused_by_name(model, changes, words):
+    points = CASES["a contact across a plate"].points if model is LAYERS else PLATE.points
+    with pytest.raises(InputError, match=words):
+        coeffit.fit({**model, **changes}, {**points, "u": points["x"]})
+
+
+def test_a_mesh_too_large_for_the_memory_is_refused_with_what_to_coarsen():
+    stripes = " + ".join(f"step(sin(200*{name}))" for name in "xyz")
+    model = {"states": ["u"], "space": {**SQUARE, "z": [0, 1]}, "equations": [f"laplacian(u) + {stripes} = 0"]}
+    with pytest.raises(InputError, match=r"in x by .* too many for the memory\. Coarsen"):
+        coeffit.simulate({**model, "boundary": [holds("u = 0")]}, {"x": [0.5], "y": [0.5], "z": [0.5]})
+
+
+def test_a_prediction_is_empty_in_a_hole_and_has_the_band_of_the_closed_form():
+    fit = coeffit.fit(PLATE.whole, {**PLATE.points, "u": noisy(PLATE.at([3, 1]), 0.01)}, seeds=1)
+    band = coeffit.predict(fit, {"x": [0.0, 0.5], "y": [0.1, 0.0]}).trajectories[0].states["u"]
+    gradient = np.array([PLATE.exact(0.5, 0, *unit) for unit in np.eye(2)])
+    reach = fit.covariance.quantile * sqrt(gradient @ np.array(fit.covariance.matrix) @ gradient)
+    assert np.isnan(band.estimate[0])
+    assert band.upper[1] - band.estimate[1] == pytest.approx(reach, rel=0.01)
+    assert {"map", "sensors"} <= coeffit.plots(fit).keys()
+
+
+@pytest.mark.parametrize("width", [0.05, 0.012, 0.002])
+def test_a_narrow_source_gives_its_whole_heat(width):
+    source = f"exp(-((x - 0.31)^2 + (y - 0.57)^2)/{width}^2)/(pi*{width}^2)"
+    model = {**START, "states": ["u"], "space": SQUARE, "equations": [f"u_t = laplacian(u) + {source}"]}
+    model |= {"initial": {"u": 0}, "boundary": [holds("u_n = 0")], "observe": {"heat": "integral(u)"}}
+    (found,) = coeffit.simulate(model, {"t": [0.5, 1]}).trajectories
+    assert found.observed["heat"].estimate == pytest.approx([0.5, 1], rel=1e-3)
+
+
+def test_a_boundary_that_is_left_out_is_inferred_from_the_readings():
+    points = scattered(200, **SQUARE)
+    readings = noisy(
+        exp(0.6 * points["x"] + 0.8 * points["y"]) * cos(points["x"] * 0.8 - 0.6 * points["y"]) + 2 * points["x"] ** 2,
+        0.003,
+    )
+    model = {"states": ["u"], "space": SQUARE, "equations": ["laplacian(u) = q"], "parameters": ["q"]}
+    fit = coeffit.fit(model, {**points, "u": readings}, seeds=2)
+    assert (fit.verdict, fit.provenance.network, fit.fields) == ("ok", "windows", {})
+    assert fit.parameters["q"].estimate == pytest.approx(4, abs=3 * fit.parameters["q"].stderr)
+    assert fit.parameters["q"].stderr < 0.05
+
+
+def test_experiments_with_their_own_inputs_and_rates_share_a_fit():
+    model = {**START, "states": ["u"], "space": SQUARE, "inputs": ["q"], "initial": {"u": 0}}
+    model |= {"equations": ["u_t = D*laplacian(u) + g*q*sin(pi*x)*sin(pi*y)"], "boundary": [holds("u = 0")]}
+    model |= {
+        "parameters": {"D": {"min": 0, "per_experiment": True}, "g": {}},
+        "observe": {"u": {"of": "u", "at": {"x": 0.5, "y": 0.5}}},
+    }
+    t = np.linspace(0, 3, 61)
+
+    def ramp(rate):
+        return 2 * (t / rate - (1 - exp(-rate * t)) / rate**2)
+
+    tables = {
+        name: {"t": t, "q": t, "u": noisy(ramp(2 * pi**2 * D), 1e-3, seed)}
+        for seed, (name, D) in enumerate({"a": 0.05, "b": 0.2}.items())
+    }
+    fit = coeffit.fit(model, tables, seeds=2)
+    for found, truth in zip(fit.parameters.values(), (0.05, 0.2, 2), strict=True):
+        assert found.estimate == pytest.approx(truth, abs=3 * found.stderr)
+        assert found.stderr < 0.01 * truth
+
+
+def test_a_product_that_alone_is_fixed_is_called_unidentifiable():
+    case = CASES["a rod with a heated rim, in r and z"]
+    rim = holds("k*u_r = h*(sin(pi*z/2) - u)", r=1)
+    model = {
+        **case.whole,
+        "boundary": [*case.model["boundary"][:2], rim],
+        "parameters": {"k": {"min": 0}, "h": {"min": 0}},
+    }
+    fit = coeffit.fit(model, {**case.points, "u": noisy(case.at([2]), 0.003)}, seeds=2)
+    assert [each.identifiable for each in fit.parameters.values()] == [False, False]
+    assert fit.parameters["h"].estimate / fit.parameters["k"].estimate == pytest.approx(2, rel=0.03)
+
+
+def test_a_hole_in_three_dimensions():
+    space = {**CENTRED, "z": [0, 1]}
+    model = {"states": ["u"], "space": space, "inside": "x^2 + y^2 > 0.16", "equations": ["laplacian(u) = 0"]}
+    model |= {"boundary": [holds("u = z + x*(1 + 0.16/(x^2 + y^2))"), cut("u_n = 0")]}
+    points = scattered(60, lambda x, y, z: x**2 + y**2 > 0.16, **space)
+    (found,) = coeffit.simulate(model, points).trajectories
+    exact = points["z"] + points["x"] * (1 + 0.16 / (points["x"] ** 2 + points["y"] ** 2))
+    assert found.states["u"].estimate == pytest.approx(exact, abs=3e-3)
+
+
+def test_a_level_that_nothing_fixes_is_said():
+    model = {"states": ["p"], "space": SQUARE, "equations": ["laplacian(p) = q"], "parameters": ["q"]}
+    data = {"x": [0.1, 0.4, 0.7], "y": [0.2, 0.9, 0.5], "v": [1.0, 2, 3]}
+    assert "Nothing fixes the level of p" in fit_request({**model, "observe": {"v": "-p_x"}}, data).bind().notes[-1]
+    assert "level" not in str(fit_request({**model, "observe": {"v": "p"}}, data).bind().notes)
+
+
+def test_a_tiny_disc_acts_as_a_point_source():
+    model = {"states": ["u"], "space": SQUARE, "boundary": [holds("u = 0")]}
+    model |= {"equations": ["laplacian(u) + where((x - 0.43)^2 + (y - 0.52)^2 < 1e-5, 1/(pi*1e-5), 0) = 0"]}
+    x = np.array([0.2, 0.5])
+    n = pi * np.arange(1, 60)[:, None]
+    green = (2 * sin(n * x) * sin(n * 0.43) * np.sinh(n * 0.3) * np.sinh(n * 0.48) / (n * np.sinh(n))).sum(0)
+    (found,) = coeffit.simulate(model, {"x": x, "y": [0.3, 0.3]}).trajectories
+    assert found.states["u"].estimate == pytest.approx(green, rel=1e-3)

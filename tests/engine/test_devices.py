@@ -51,6 +51,21 @@ ROD = {
 }
 _t, _x = (axis.ravel() for axis in np.meshgrid(np.linspace(0.1, 1, 8), [0.2, 0.5, 0.7]))
 FITS += [(ROD, {"t": _t, "x": _x, "u": noisy(np.exp(-0.1 * np.pi**2 * _t) * np.sin(np.pi * _x), 0.01)})]
+_x, _y = (axis.ravel() for axis in np.meshgrid(np.linspace(0.35, 0.9, 6), np.linspace(0.1, 0.9, 5)))
+PLATE = {**ROD, "space": {"x": [0, 1], "y": [0, 1]}, "equations": ["u_t = D*laplacian(u)"]}
+PLATE |= {"initial": {"u": "sin(pi*x)*sin(pi*y)"}, "boundary": [{"at": "all", "holds": "u = 0"}]}
+_mode = noisy(np.exp(-0.2 * np.pi**2 * _y) * np.sin(np.pi * _x) * np.sin(np.pi * _y), 0.01)
+FITS += [(PLATE, {"t": _y, "x": _x, "y": _y, "u": _mode})]
+NOTCHED = {
+    "states": ["u"],
+    "space": PLATE["space"],
+    "inside": "x^2 + y^2 > 0.1",
+    "equations": ["div(K*(1 + u)*grad(u)) = q"],
+    "parameters": {"q": {"prior": {"normal": [1, 0.1]}}},
+    "fields": {"K": {"of": ["x", "y"], "min": 0}},
+    "boundary": [{"at": side, "holds": "u = x"} for side in ("all", "cut")],
+}
+FITS += [(NOTCHED, {"x": _x, "y": _y, "u": noisy(_x, 0.003)})]
 
 
 def springs(count, **options):
@@ -167,7 +182,7 @@ def test_asking_for_a_missing_gpu_is_bad_input():
 @needs_gpu
 @pytest.mark.parametrize(
     ("model", "data", "network", "within"),
-    [(*FITS[0], "windows", 0.01), (*FITS[1], "windows", 0.01), (*FITS[0], "mlp", 0.5)],
+    [*((*each, "windows", 0.01) for each in FITS), (*FITS[0], "mlp", 0.5)],
 )
 def test_the_gpu_agrees_with_the_cpu(model, data, network, within):
     on_cpu, on_gpu = (coeffit.fit(model, data, network=network, device=device) for device in ("cpu", "cuda"))

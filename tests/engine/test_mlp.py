@@ -20,10 +20,10 @@ def test_an_ode_gets_the_estimate_and_error_bar_of_its_closed_form():
     assert_matches(result, ["k"], estimates[:1], errors[:1], within=0.1)
 
 
-def test_two_dimensions_choose_the_perceptron():
+def test_the_perceptron_fits_two_dimensions():
     points = scattered(200, t=(0, 1), **SQUARE)
     values = noisy(sine_mode(**points), 0.01)
-    result = coeffit.fit(sine_model("xy"), {**points, "u": values}, seeds=1)
+    result = coeffit.fit(sine_model("xy"), {**points, "u": values}, seeds=1, network="mlp")
     (estimate,), (error,) = reference(lambda p: sine_mode(diffusivity=p[0], **points) - values, [0.05])[:2]
     assert (result.verdict, result.provenance.network) == ("ok", "mlp")
     assert result.parameters["D"].estimate == pytest.approx(estimate, abs=0.3 * error)
@@ -54,8 +54,9 @@ def test_a_pde_fit_repeats_and_takes_its_device_from_the_problem(network):
 
 
 def test_a_network_refuses_what_it_cannot_draw():
-    with pytest.raises(InputError, match="one space dimension"):
-        coeffit.fit(sine_model("xy"), scattered(9, t=(0, 1), u=(0, 1), **SQUARE), network="windows")
+    plate = {**sine_model("xy"), "equations": ["u_t = -D*laplacian(laplacian(u))"]}
+    with pytest.raises(InputError, match="more than second order"):
+        coeffit.fit(plate, scattered(9, t=(0, 1), u=(0, 1), **SQUARE), network="windows")
     dosed = {**DECAY, "events": [{"at": 0.5, "add": {"y": 1}}]}
     with pytest.raises(InputError, match="cannot jump"):
         coeffit.fit(dosed, scattered(9, t=(0, 1), y=(0, 1)), network="mlp")

@@ -134,7 +134,7 @@ def test_a_shared_sd_is_not_taken_for_another_scale():
         (ROD, {"space": {"x": [1, 0]}}, "space.x", "lower first"),
         (BALL, {"geometry": None}, "space.r", "geometry"),
         (BALL, {"space": {"r": [-1, 1]}}, "space.r", "radius"),
-        (PLATE, {"geometry": "cylinder"}, "geometry", "one coordinate"),
+        (PLATE, {"geometry": "cylinder"}, "geometry", "the radius r"),
         (ROD, {"observe": {"a": {"of": "u", "at": 2}}}, "observe.a.at", "outside the domain"),
         (ROD, boundary((0.5, "u = 0")), "boundary[1].at", "not on the boundary"),
         (ROD, boundary((0, "k = 1")), "boundary[1].holds", "nothing about a state"),

@@ -49,7 +49,12 @@ def test_a_block_is_cut_through_its_middle_at_several_times():
 
 @pytest.mark.parametrize(("dimensions", "solution"), [(1, "states"), (2, "map")])
 def test_steady_problems_draw(dimensions, solution):
-    assert [plot.name for plot in pictures(samples.heat(dimensions, is_steady=True))] == ["fit", "fields", solution]
+    assert [plot.name for plot in pictures(samples.heat(dimensions, is_steady=True))] == [
+        "fit",
+        "fields",
+        solution,
+        *["sensors"] * (dimensions > 1),
+    ]
 
 
 def test_thinning_keeps_the_worst_reading_and_the_whole_span():

@@ -41,7 +41,7 @@ MODEL = schema.Model.model_validate(
             "a": {"per": "gel", "scale": "log", "prior": {"laplace": [0, 1], "scale": "log"}},
             "d": {"prior": {"loglaplace": [1, 0.5]}},
         },
-        "fields": {"D": {"of": ["x"], "guess": 1, "min": 0, "max": 2}},
+        "fields": {"D": {"of": ["x"], "guess": 1, "min": 0, "max": 2, "shape": "steps"}},
         "tables": {"f": {"x": [0, 1], "y": [2, 3]}},
         "derived": {"ratio": "k/c"},
         "time": {
@@ -61,7 +61,16 @@ MODEL = schema.Model.model_validate(
         "history": {"u": "s"},
         "equilibrate": {"zero": "2*k", "mass": "1"},
         "reset": {"v": "u"},
-        "boundary": [{"at": {"y": 0, "x": 0}, "holds": "u = 0"}, {"at": "all", "holds": "v = 0"}, {"periodic": "x"}],
+        "boundary": [
+            {"at": {"y": 0, "x": 0}, "holds": "u = 0"},
+            {"at": "all", "holds": "v = 0"},
+            {"periodic": "x"},
+            {"at": "cut", "holds": "u_n = 0"},
+        ],
+        "inside": "x < y",
+        "lumped": ["v"],
+        "contacts": [{"at": {"y": 0.5}, "state": "u", "resistance": "c"}],
+        "units": {"v": "m/s", "u": "µm"},
         "inputs": {"q": {"column": "Q", "rows": "kind == 2", "between": "hold"}, "p": {}},
         "events": [
             {"at": [0, 1], "add": {"v": "1"}, "set": {"u": "0"}},

@@ -278,6 +278,8 @@ class Result(Record):
             *((name, np.array(values, dtype=np.float64)) for name, values in figures.items()),
             ("identifiable", [one.identifiable for one in found]),
         ]
+        if (model := self.provenance.model).units:
+            columns.append(("unit", [model.unit_of(name) or "" for name in self.estimates]))
         return stacked([columns]).set_index("name")
 
     def trajectories_frame(self) -> "DataFrame":

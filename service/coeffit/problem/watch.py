@@ -1,5 +1,6 @@
 """How the numerics hear that they must stop, and say how far they are."""
 
+import copy
 import math
 import time
 from collections.abc import Callable
@@ -46,6 +47,13 @@ class Watch:
     def has_run_out(self) -> bool:
         """As of the last check."""
         return self._charged > self._limit
+
+    def for_part(self) -> "Watch":
+        """For one of several fits, which has the time that is left and reports nothing."""
+        part = copy.copy(self)
+        part._on_progress = None
+        part._stages = StageLog()
+        return part
 
     def check(self, fits: Tensor | None = None) -> None:
         """`fits` holds the fit of each element that is at work. Without it, the work is taken to be one fit's."""

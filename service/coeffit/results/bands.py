@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from coeffit.inference.fields.monotone import directions as monotone_directions
 from coeffit.inference.information import Response
 from coeffit.inference.uncertainty import Uncertainty
 from coeffit.model.field import Field
@@ -148,6 +149,9 @@ def field_estimate(
         field.form.expression(), {Symbol(field.name): np.array([raw, raw - reach, raw + reach, *others])}
     )
     lower, upper = np.sort(values[:2], axis=0)
+    if sign := monotone_directions(problem).get(field.name):
+        # Sorting a monotone function's band keeps it inside, and never widens the band (rearrangement).
+        estimate, lower, upper = (sign * np.sort(sign * each) for each in (estimate, lower, upper))
     return FieldEstimate(
         grid=grid, estimate=estimate, lower=lower, upper=upper, seed_spread=seed_spread(np.array(values[2:]))
     )

@@ -86,6 +86,12 @@ class FieldSettings:
     spoil."""
     overreach: float = 0.15
     """A field of a state may be used this share of its range beyond it: readings stop short of a boundary's values."""
+    most_jumps: int = 12
+    idle_jumps: int = 2
+    """A field of steps gets one more jump until so many in a row have not lowered the BIC."""
+    monotone_rounds: int = 6
+    monotone_slack: float = 0.05
+    """A monotone field is trained on until it goes the wrong way by under this share of a standard error."""
     most_rounds: int = 5
     """Of refining the basis and training on."""
     same_range: float = 0.02

@@ -29,7 +29,7 @@ from coeffit_client.dataset.sheets import require_coded_columns, sheet_of, with_
 from coeffit_client.dataset.signals import signal_of
 from coeffit_client.dataset.sufficiency import require_enough, require_within_limit
 from coeffit_client.errors import InputError
-from coeffit_client.model.resolve import resolve
+from coeffit_client.model.resolve import floating_states, resolve
 from coeffit_client.model.schema import Model, Time
 from coeffit_client.model.system import System
 from coeffit_client.model.wording import listed
@@ -215,6 +215,11 @@ def _with_profiles(experiment: Experiment, run: Run, system: System, readings: l
 def _dataset(system: System, runs: list[Run], experiments: list[Experiment], sheets: list[Sheet]) -> Dataset:
     coordinates = (*((system.time,) if runs[0].clock else ()), *system.model.space)
     notes = dict.fromkeys(note for sheet in sheets for note in sheet.notes)
+    if system.model.space:
+        read = {series.observation.column for one in experiments for series in one.series}
+        seen = replace(system, observations=tuple(each for each in system.observations if each.column in read))
+        message = "Nothing fixes the level of {0}, so only its differences from place to place have a meaning."
+        notes |= dict.fromkeys(map(message.format, floating_states(seen)))
     system, experiments = with_sources(system, experiments)
     levels = {series.observation.noise.level for one in experiments for series in one.series}
     kept = {n: p for n, p in system.noise_parameters.items() if p.level in levels or n in system.model.parameters}

@@ -28,7 +28,7 @@ from coeffit_client.model.schema import FromData, Model
 from coeffit_client.model.scope import Scope, at_key
 from coeffit_client.model.system import Equation, System
 from coeffit_client.model.tree import NORMAL, Call, Expression, Symbol, symbols, walk
-from coeffit_client.model.wording import counted, symbol_text
+from coeffit_client.model.wording import counted, suggestion, symbol_text
 
 
 def validate(content: Mapping[str, Any]) -> Model:
@@ -89,6 +89,9 @@ def _resolve(text: str) -> System:
     system = with_history(system, expander)
     system = with_noise_parameters(system, used_names(system))
     _require_unknowns_used(system, scope)
+    named = [*scope.kinds, *model.observe, *model.derived]
+    for name in (name for name in model.units if name not in named):
+        raise InputError.at(f"units.{name}", f"the model has nothing called `{name}`. {suggestion(name, named)}")
     if not model.space:
         _require_solvable(system)
     return system
@@ -127,6 +130,16 @@ def _require_solvable(system: System) -> None:
         except InputError as error:
             message = f"with these values, the equations cannot be solved: {error.violations[0].message}"
             raise InputError.at("equilibrate", message) from None
+
+
+def floating_states(system: System) -> list[str]:
+    """Those of a PDE that enter only through their derivatives in space, as a pressure can. Any level will do."""
+    plain = {
+        symbol.name
+        for symbol in symbols(*_deciding(system), *system.initial)
+        if system.model.space.keys().isdisjoint(symbol.by) and NORMAL not in symbol.by
+    }
+    return [state for state in system.orders if state not in plain]
 
 
 def used_names(system: System) -> set[str]:

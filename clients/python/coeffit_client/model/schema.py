@@ -348,6 +348,13 @@ class Model(Section):
     read: Read = Read()
     units: Entries[Name] = {}
 
+    def unit_of(self, name: str) -> str | None:
+        """Of a name as results give it. A column that has none of its own has that of the state that it reads."""
+        bare = name.partition("[")[0].removesuffix("(start)")
+        measured = self.observe[bare].of.strip() if bare in self.observe else None
+        is_time = bare == self.time.name
+        return self.units.get(bare) or self.units.get(measured or "") or (self.time.unit if is_time else None)
+
     @classmethod
     def written_out(cls, value: Any) -> Any:
         """With one coordinate, `at: 10` stands for `at: {x: 10}`."""

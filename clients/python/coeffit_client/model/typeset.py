@@ -9,7 +9,7 @@ from coeffit_client.model.scope import Scope
 from coeffit_client.model.tree import Curve, Delayed, Expression, Number, Symbol
 from coeffit_client.model.wording import symbol_text
 
-__all__ = ["equations_mathml", "expression_text", "symbol_text"]
+__all__ = ["conditions_mathml", "equations_mathml", "expression_text", "symbol_text"]
 
 # How tightly each operator binds. Whatever binds less tightly than its place asks for gets brackets.
 _RELATION, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(2, 8)
@@ -59,6 +59,34 @@ def equations_mathml(model: Model) -> list[str]:
     nodes = [scope.parse(text) for text in model.equations]
     nodes += [Node("infix", "=", (Node("name", name), scope.parse(text))) for name, text in model.define.items()]
     return [f'<math display="block">{_math(node, scope)}</math>' for node in nodes]
+
+
+def conditions_mathml(model: Model) -> list[tuple[str, str]]:
+    """Where each of the model's conditions holds, as plain text, and the condition as a `math` element."""
+    scope = scope_of(model)
+    start = "at the start" if model.time.start is None else f"at {model.time.name} = {model.time.start:g}"
+    found = [("the body", scope.parse(model.inside))] if model.inside else []
+    for target, value in model.initial.items():
+        given = scope.parse(value) if isinstance(value, str) else Node("name", "data")
+        found.append((start, Node("infix", "=", (scope.parse(target), given))))
+    for entry in model.boundary:
+        if entry.holds and entry.at:
+            where = (
+                _place(entry.at)
+                if isinstance(entry.at, dict)
+                else {"all": "on every face", "cut": "on the cut"}[entry.at]
+            )
+            found.append((where, scope.parse(entry.holds)))
+        elif entry.periodic:
+            found.append(("periodic in", Node("name", entry.periodic)))
+    found += [
+        (f"resistance to {each.state} {_place(each.at)}", scope.parse(each.resistance)) for each in model.contacts
+    ]
+    return [(where, f"<math>{_math(node, scope)}</math>") for where, node in found]
+
+
+def _place(position: dict[str, float]) -> str:
+    return "at " + ", ".join(f"{name} = {value:g}" for name, value in position.items())
 
 
 def _math(node: Node, scope: Scope, needed: int = 0) -> str:

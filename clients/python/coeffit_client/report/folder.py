@@ -61,7 +61,7 @@ def reserved(folder: Path, overwrite: bool, model: Model | None, inputs: Iterabl
     if not (model and model.fields):
         unneeded |= {"fields.csv", "fields.png"}
     if not (model and model.space):
-        unneeded |= {"map.png"}
+        unneeded |= {"map.png", "sensors.png"}
     with Destination(folder, overwrite).locked() as destination:
         destination.check([name for name in _names() if name not in unneeded], inputs)
         yield destination

@@ -8,12 +8,16 @@ from markupsafe import Markup
 
 from coeffit_client.model.load import model_yaml
 from coeffit_client.model.schema import Model
-from coeffit_client.model.typeset import equations_mathml
+from coeffit_client.model.typeset import conditions_mathml, equations_mathml
 from coeffit_client.report import wording
 
 
 def _equations(model: Model) -> list[Markup]:
     return [Markup(equation) for equation in equations_mathml(model)]
+
+
+def _conditions(model: Model) -> list[tuple[str, Markup]]:
+    return [(where, Markup(condition)) for where, condition in conditions_mathml(model)]
 
 
 def _png_address(picture: bytes) -> str:
@@ -30,7 +34,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals["wording"] = wording
-    environment.filters.update(equations=_equations, yaml=model_yaml, png=_png_address)
+    environment.filters.update(equations=_equations, conditions=_conditions, yaml=model_yaml, png=_png_address)
     return environment
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from coeffit_client.model.schema import Model
 from coeffit_client.model.wording import counted, listed
 from coeffit_client.report.rounding import ERROR_DIGITS, MISSING, brief, rounded
 from coeffit_client.result import Estimate, FieldEstimate, NoiseLevel, Result, Verdict
@@ -48,6 +49,11 @@ class Line:
         return self.name, self.estimate, self.error_bar, self.interval, self.seed_spread
 
 
+def with_unit(name: str, model: Model) -> str:
+    unit = model.unit_of(name)
+    return f"{name} ({unit})" if unit else name
+
+
 def gathered(said: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     """Pairs of a name and what is said of it, with the names listed together where the same is said."""
     names: dict[str, list[str]] = {}
@@ -86,7 +92,7 @@ def _interval(found: Estimate) -> str:
 
 def _line(name: str, found: Estimate, result: Result) -> Line:
     return Line(
-        name,
+        with_unit(name, result.provenance.model),
         rounded(found.estimate, found.estimate, found.stderr),
         MISSING if found.stderr is None else f"± {rounded(found.stderr, found.estimate, found.stderr)}",
         _interval(found),
@@ -128,7 +134,10 @@ def fit_facts(result: Result) -> list[tuple[str, str]]:
         "equation residual": brief(result.equation_residual, ERROR_DIGITS),
     }
     return [
-        *((f"field {name}", _field(field)) for name, field in result.fields.items()),
+        *(
+            (f"field {with_unit(name, result.provenance.model)}", _field(field))
+            for name, field in result.fields.items()
+        ),
         *(("noise", f"{noise} in {columns}") for columns, noise in noises),
         *((label, figure) for label, figure in figures.items() if figure != MISSING),
     ]

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from coeffit.inference.fields.evidence import Candidate, Evidence, Posterior
+from coeffit.inference.fields.monotone import directions
 from coeffit.inference.fields.regression import Regression, linearised
 from coeffit.model.field import Field, FieldBasis
 from coeffit.model.splines import DEGREE, MOST_WEIGHTS, Splines
@@ -95,6 +96,8 @@ def examine(element: SolverState, residuals: FitResiduals, cost: float) -> Findi
         for old, new, (name, field) in means
     )
     is_better = has_moved and best.score < to_beat - FIELDS.least_improvement
+    # Only a spline can be kept monotone.
+    is_better |= any(not isinstance(fields[name].basis, Splines) for name in directions(problem))
     return Finding(_proposal(problem, trials, best) if is_better else None, trials, best)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from coeffit.inference.fields.monotone import directions, monotone_force
 from coeffit.inference.fields.proposal import examine
 from coeffit.inference.fields.regression import carried, posed_in
 from coeffit.inference.fields.saturation import finer_layers
@@ -53,6 +54,7 @@ def resolve_fields(first: Outcome, options: FitOptions, watch: Watch) -> Outcome
             seeds = _others(first, options)
             others = (_trained(seed, first.problem, finer, taken.penalties, options, watch) for seed in seeds)
             outcome = _outcome(first.problem, finer, [outcome.best, *others])
+            outcome = _made_monotone(outcome, options, watch)
             confirm([outcome], [outcome.problem], options.physics_weight, watch)
     except GaveUpError as error:
         watch.check()
@@ -61,7 +63,36 @@ def resolve_fields(first: Outcome, options: FitOptions, watch: Watch) -> Outcome
     if outcome.fault:
         first.unresolved = (unfinished(first.problem, "With more weights, the equations could not be solved."),)
         return first
-    outcome.unresolved = (*first.unresolved, *unresolved(outcome, finding))
+    if directions(outcome.problem) and not taken:
+        first.unresolved = (unfinished(first.problem, "It could not be kept monotone."),)
+        return first
+    outcome.unresolved = (*dict.fromkeys((*first.unresolved, *outcome.unresolved)), *unresolved(outcome, finding))
+    return outcome
+
+
+def _made_monotone(outcome: Outcome, options: FitOptions, watch: Watch) -> Outcome:
+    problem = outcome.problem
+    if not (directions(problem) and outcome.contenders):
+        return outcome
+    force = np.zeros(len(problem.unknowns))
+    for _ in range(FIELDS.monotone_rounds):
+        stronger, distance = monotone_force(outcome, force)
+        if distance < FIELDS.monotone_slack:
+            return outcome
+        seeds = []
+        for seed in outcome.contenders:
+            element = seed.alone.solver_state.select(seed.alone.solver_state.fit)
+            precision = element.priors.information(element.network.unknowns).square()
+            shift = (problem.tensor(stronger - force) / precision).where(problem.tensor(stronger != force) > 0, 0)
+            element.priors = replace(element.priors, centre=element.priors.centre + shift)
+            element.restart(min(FINE_WEIGHT, float(element.physics_weight)))
+            seeds.append(gather(penalty_continuation(element, watch, options.physics_weight), 1)[0][0])
+        outcome = _outcome(problem, problem.unknowns, seeds)
+        force = stronger
+        if not outcome.contenders:
+            return outcome
+    if distance > 1:
+        outcome.unresolved = (unfinished(problem, "The readings pull hard against its `shape`."),)
     return outcome
 
 

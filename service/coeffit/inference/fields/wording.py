@@ -66,6 +66,7 @@ def _sharp(field: Field, scaled: np.ndarray) -> FitWarning:
         f"{field.name} has a step or a pulse near {argument} = {places} that may be sharper than the readings can "
         "show. There it comes out rounded, and its band may not hold: the size of a step or the area of a pulse is "
         "known, but not its shape. Read more densely there, or write that part as a formula with parameters."
+        " If it is level between its jumps, give it `shape: steps`."
     )
 
 

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from coeffit_client.report.plots import curves, estimates, maps, scores
 from coeffit_client.report.plots.canvas import house_style, label, png
+from coeffit_client.report.wording import with_unit
 from coeffit_client.result import Result, Simulation
 from coeffit_client.score import Score
 
@@ -68,6 +69,14 @@ PLOTS = (
         maps.map_plot,
     ),
     Plot(
+        "sensors",
+        "Residuals by sensor",
+        "Each sensor's mean residual, in standard errors of that mean. A patch of one colour shows where the model is "
+        "wrong, and a lone dark sensor may be misplaced or miscalibrated.",
+        lambda result: bool(maps.placed_residuals(result)),
+        maps.sensors_plot,
+    ),
+    Plot(
         "departure",
         "Departure from the equations",
         "How far each equation is from holding along the fitted curve, as a share of its typical size.",
@@ -108,11 +117,17 @@ PLOTS = (
 
 
 def _drawn(plot: Plot, result: Result) -> Figure:
-    """The plot, with the time under the name or the unit that it has in the data."""
-    figure, time = plot.draw(result), result.provenance.model.time
-    for axes in figure.axes:
-        if axes.get_xlabel() == time.name:
-            axes.set_xlabel(label(f"{time.name} ({time.unit})" if time.unit else time.column or time.name))
+    """The plot, with units on its axes. A time with no unit goes by its name in the data."""
+    figure = plot.draw(result)
+    model = result.provenance.model
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        name = axis.get_label_text()
+        is_bare_time = name == model.time.name and not model.unit_of(name)
+        axis.set_label_text(label(model.time.column or name if is_bare_time else with_unit(name, model)))
+    for axes in figure.axes if plot.name == "fit" else ():
+        column = axes.get_title("left").partition(", ")[0]
+        if model.unit_of(column) and not axes.get_ylabel():
+            axes.set_ylabel(label(model.unit_of(column) or ""))
     return figure
 
 

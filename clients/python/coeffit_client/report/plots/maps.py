@@ -9,14 +9,20 @@ from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure, SubFigure
 
+from coeffit_client.model.body import holds
+from coeffit_client.model.resolve import resolve
+from coeffit_client.model.schema import Model
 from coeffit_client.report.plots.canvas import ALERT, FAINT, INK, draw_band, drawable, label, sheet
+from coeffit_client.report.plots.curves import MOST_DOTS
 from coeffit_client.report.traces import place, sample
-from coeffit_client.result import FieldEstimate, Result, Trajectory
+from coeffit_client.result import FieldEstimate, Residuals, Result, Trajectory
 from coeffit_client.tables.table import Floats
 
 SNAPSHOTS = 4
 MOST_SENSORS = 200
 """Beyond this their marks would hide the map."""
+MOST_SLENDER = 8
+OUTLINE_POINTS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +34,7 @@ class _Surface:
     grid: Mapping[str, Floats]
     values: Floats
     sensors: Mapping[str, Floats]
+    model: Model
     colours: str = "viridis"
     is_signed: bool = False
 
@@ -38,10 +45,84 @@ def _sensors(result: Result, experiment: str | None) -> dict[str, Floats]:
     found = [
         np.column_stack([series.grid[name] for name in space])
         for series in result.residuals
-        if space and experiment in (None, series.experiment)
+        if _has_place(result, series) and experiment in (None, series.experiment)
     ]
     positions = np.unique(np.concatenate(found), axis=0) if found else np.empty((0, 0))
     return dict(zip(space, positions.T, strict=True)) if 0 < len(positions) <= MOST_SENSORS else {}
+
+
+def _has_place(result: Result, series: Residuals) -> bool:
+    model = result.provenance.model
+    column = series.column.partition("[")[0]
+    return bool(model.space) and all(each.has_place for each in resolve(model).observations if each.column == column)
+
+
+def _grown(plane: Floats) -> Floats:
+    """With values a little way into the holes, so that the colours reach their edges."""
+    for _ in range(2):
+        padded = np.pad(plane, 1, constant_values=np.nan)
+        around = np.stack([padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]])
+        plane = np.where(np.isnan(plane), np.nansum(around, 0) / np.isfinite(around).sum(0), plane)
+    return plane
+
+
+def _draw_body(axes: Axes, model: Model, names: tuple[str, str], held: Mapping[str, float]) -> None:
+    """To scale, unless it is too slender to see so, and with its holes and contacts."""
+    if not model.space.keys() >= set(names):
+        return
+    if 1 / MOST_SLENDER <= np.ptp(model.space[names[0]]) / np.ptp(model.space[names[1]]) <= MOST_SLENDER:
+        axes.set_aspect("equal")
+    system = resolve(model)
+    for contact in (each for each in system.contacts if each.coordinate in names):
+        (axes.axvline if contact.coordinate == names[0] else axes.axhline)(contact.place, color=INK, linewidth=0.8)
+    if system.inside and model.space.keys() <= {*names, *held}:
+        xs, ys = (np.linspace(*model.space[name], OUTLINE_POINTS) for name in names)
+        points = {**{name: np.array(value) for name, value in held.items()}, names[0]: xs, names[1]: ys[:, None]}
+        if not (is_inside := holds(system.inside, points)).all():
+            axes.contourf(xs, ys, is_inside * 1.0, levels=[-1, 0.5], colors="white")
+            axes.contour(xs, ys, is_inside * 1.0, levels=[0.5], colors=INK, linewidths=0.8)
+
+
+def placed_residuals(result: Result) -> list[list[Residuals]]:
+    """For each experiment, those that were read at places in two or three dimensions."""
+    found: dict[str, list[Residuals]] = {}
+    for series in result.residuals if len(result.provenance.model.space) > 1 else ():
+        if len(series.observed) and _has_place(result, series):
+            found.setdefault(series.experiment, []).append(series)
+    return list(found.values())
+
+
+def sensors_plot(result: Result) -> Figure:
+    """In three dimensions, as seen along the last coordinate."""
+    model = result.provenance.model
+    across, up, *_ = model.space
+    figure, places = sheet(placed_residuals(result), height=3.3, across=2)
+    for found, where in places:
+        points = np.concatenate([np.column_stack([series.grid[name] for name in model.space]) for series in found])
+        positions, sensor = np.unique(points, axis=0, return_inverse=True)
+        residuals = np.nan_to_num(drawable(np.concatenate([series.standardised for series in found])))
+        scores = np.bincount(sensor.ravel(), residuals) / np.sqrt(np.bincount(sensor.ravel()))
+        shown = np.argsort(np.abs(scores))[sample(range(len(scores)), MOST_DOTS // len(places))]
+        axes = figure.add_subplot(
+            where, xlabel=label(across), ylabel=label(up), xlim=model.space[across], ylim=model.space[up]
+        )
+        axes.set(title=label(found[0].experiment if len(places) > 1 else ""), facecolor="#eef1f4")
+        _draw_body(axes, model, (across, up), {})
+        limit = max(3.0, float(np.abs(scores).max()))
+        size = float(np.clip(4000 / len(shown), 3, 90))
+        marks = axes.scatter(
+            *positions[shown, :2].T,
+            size,
+            scores[shown],
+            cmap="RdBu_r",
+            vmin=-limit,
+            vmax=limit,
+            clip_on=False,
+            zorder=3,
+        )
+        marks.set(edgecolor=INK, linewidth=0.5 * (len(shown) <= MOST_SENSORS))
+        figure.colorbar(marks, ax=axes, label="mean residual, in standard errors", pad=0.02)
+    return figure
 
 
 def _cuts(grid: Mapping[str, Floats], time: str) -> list[dict[str, float]]:
@@ -66,7 +147,10 @@ def _draw_plane(axes: Axes, surface: _Surface, cut: Mapping[str, float]) -> Quad
     low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
     if surface.is_signed:
         low, high = -max(-low, high), max(-low, high)
+    if surface.model.inside:
+        plane = _grown(plane)
     mesh = axes.pcolormesh(xs, ys, plane, shading="gouraud", cmap=surface.colours, vmin=low, vmax=high)
+    _draw_body(axes, surface.model, (across, up), cut)
     marks: dict[str, Any] = {
         "color": "white",
         "markeredgecolor": INK,
@@ -111,16 +195,33 @@ def _title(result: Result, trajectory: Trajectory) -> str:
 
 def map_plot(result: Result) -> Figure:
     surfaces = [
-        _Surface(state, _title(result, one), one.grid, band.estimate, _sensors(result, one.experiment))
+        _Surface(
+            state,
+            _title(result, one),
+            one.grid,
+            band.estimate,
+            _sensors(result, one.experiment),
+            result.provenance.model,
+        )
         for one in result.trajectories
         for state, band in one.states.items()
+        if state not in result.provenance.model.lumped
     ]
     return _surfaces_plot(surfaces, result.provenance.model.time.name)
 
 
 def departure_plot(result: Result) -> Figure:
     surfaces = [
-        _Surface(f"equation of {state}, % off", _title(result, one), one.grid, 100 * share, {}, "RdBu_r", True)
+        _Surface(
+            f"equation of {state}, % off",
+            _title(result, one),
+            one.grid,
+            100 * share,
+            {},
+            result.provenance.model,
+            "RdBu_r",
+            True,
+        )
         for one in result.trajectories
         for state, share in one.equation_residual.items()
     ]
@@ -146,8 +247,12 @@ def fields_plot(result: Result) -> Figure:
             panels.append((name, field))
         else:
             half_width = (field.upper - field.lower) / 2
-            panels.append(_Surface(name, "", field.grid, field.estimate, sensors))
-            panels.append(_Surface(f"± 95% band of {name}", "", field.grid, half_width, sensors, "magma_r"))
+            panels.append(_Surface(name, "", field.grid, field.estimate, sensors, result.provenance.model))
+            panels.append(
+                _Surface(
+                    f"± 95% band of {name}", "", field.grid, half_width, sensors, result.provenance.model, "magma_r"
+                )
+            )
     is_sliced = any(len(field.grid) > 2 for field in result.fields.values())
     figure, places = sheet(panels, height=2.4 if is_sliced or len(panels) == 1 else 3.3, across=1 if is_sliced else 2)
     for panel, where in places:

@@ -1,0 +1,1 @@
+"""Answers that take several fits."""
