@@ -5,7 +5,7 @@ import logging
 import math
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -13,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 from loky import cpu_count
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from coeffit.choice import choose_network, solve_forward, start_network
@@ -330,9 +331,12 @@ def _numerics(dataset: Dataset, kind: Kind) -> Iterator[None]:
     """Jacobians are worked out by hand, so no graph is kept. A diverging seed overflows, and is judged by its loss."""
     threads = torch.get_num_threads()
     # An ODE's windows are too small for threads to pay, and waiting threads slow a busy machine down badly.
-    torch.set_num_threads(threads if dataset.system.model.space or kind == "mlp" else 1)
+    # In weak form, PyTorch's threads and those of SciPy's BLAS fight, and MKL's batched LU can wait on its own forever.
+    is_threaded = kind == "mlp" or (kind == "windows" and bool(dataset.system.model.space))
+    torch.set_num_threads(threads if is_threaded else 1)
     try:
-        with torch.inference_mode(), np.errstate(all="ignore"):
+        blas = threadpool_limits(1, "blas") if kind == "galerkin" else nullcontext()
+        with blas, torch.inference_mode(), np.errstate(all="ignore"):
             yield
     finally:
         torch.set_num_threads(threads)

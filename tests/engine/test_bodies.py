@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
+import torch
 from numpy import cos, exp, log, pi, sin, sqrt
 from scipy.linalg import expm
 from scipy.optimize import brentq, least_squares
@@ -514,4 +515,20 @@ def test_a_tiny_disc_acts_as_a_point_source():
     n = pi * np.arange(1, 60)[:, None]
     green = (2 * sin(n * x) * sin(n * 0.43) * np.sinh(n * 0.3) * np.sinh(n * 0.48) / (n * np.sinh(n))).sum(0)
     (found,) = coeffit.simulate(model, {"x": x, "y": [0.3, 0.3]}).trajectories
-    assert found.states["u"].estimate == pytest.approx(green, rel=1e-3)
+    # A forward solve holds to 0.1% of the range, which is 0.8 at the disc.
+    assert found.states["u"].estimate == pytest.approx(green, abs=8e-4)
+
+
+def test_the_weak_form_keeps_to_one_thread_since_a_batched_lu_can_hang_on_more(monkeypatch):
+    threads, factor = [], torch.linalg.lu_factor_ex
+    monkeypatch.setattr(torch.linalg, "lu_factor_ex", lambda a: threads.append(torch.get_num_threads()) or factor(a))
+    model = {"states": ["u"], "space": SQUARE, "boundary": [holds("u = 0")], "time": {"start": 0}, "initial": {"u": 0}}
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        coeffit.simulate(
+            model | {"equations": ["u_t = (1 + x*y*t)*laplacian(u) + 1"]}, {"t": [1], "x": [0.5], "y": [0.5]}
+        )
+    finally:
+        torch.set_num_threads(before)
+    assert set(threads) == {1}

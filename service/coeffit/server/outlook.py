@@ -24,6 +24,6 @@ def outlook_of(request: FitRequest) -> Outlook:
     rows = sum(len(table.lines) for table in request.tables)
     likeness = f"{model.model_dump_json()} {options.model_dump_json(exclude={'seed'})} {rows.bit_length()}"
     family = hashlib.sha256(likeness.encode()).digest()
-    if options.network == "mlp" or len(model.space) > 1:
+    if options.network == "mlp" or len(model.space) > 2:
         return Outlook(family, 2)
     return Outlook(family, int(bool(model.space) or rows > MANY_ROWS))

@@ -110,18 +110,10 @@ def sensors_plot(result: Result) -> Figure:
         _draw_body(axes, model, (across, up), {})
         limit = max(3.0, float(np.abs(scores).max()))
         size = float(np.clip(4000 / len(shown), 3, 90))
-        marks = axes.scatter(
-            *positions[shown, :2].T,
-            size,
-            scores[shown],
-            cmap="RdBu_r",
-            vmin=-limit,
-            vmax=limit,
-            clip_on=False,
-            zorder=3,
-        )
+        x, y = positions[shown, :2].T
+        marks = axes.scatter(x, y, size, scores[shown], cmap="RdBu_r", vmin=-limit, vmax=limit, clip_on=False, zorder=3)
         marks.set(edgecolor=INK, linewidth=0.5 * (len(shown) <= MOST_SENSORS))
-        figure.colorbar(marks, ax=axes, label="mean residual, in standard errors", pad=0.02)
+        figure.colorbar(marks, ax=axes, label="mean residual, in standard errors", pad=0.02, panchor=False)
     return figure
 
 
@@ -178,7 +170,7 @@ def _draw_surface(figure: SubFigure, surface: _Surface, time: str) -> None:
     meshes = [_draw_plane(axes, surface, cut) for axes, cut in zip(panels, cuts, strict=True)]
     for axes in panels[1:]:
         axes.set(ylabel="", yticklabels=[])
-    figure.colorbar(meshes[0], ax=panels, label=label(surface.name), pad=0.02)
+    figure.colorbar(meshes[0], ax=panels, label=label(surface.name), pad=0.02, panchor=False)
 
 
 def _surfaces_plot(surfaces: list[_Surface], time: str) -> Figure:
