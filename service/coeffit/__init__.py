@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import coeffit_client
 
 if TYPE_CHECKING:
-    from coeffit.local import batch, fit, predict, score, simulate, trial_data
+    from coeffit.local import batch, compare, design, fit, predict, score, select, simulate, trial_data
     from coeffit_client import *  # noqa: F403
 
-__all__ = ["batch", "fit", "predict", "score", "simulate", "trial_data"]
+__all__ = ["batch", "compare", "design", "fit", "predict", "score", "select", "simulate", "trial_data"]
 __all__ += coeffit_client.__all__
 
 

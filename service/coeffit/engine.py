@@ -24,7 +24,7 @@ from coeffit.multistart.outcome import Outcome
 from coeffit.multistart.search import search
 from coeffit.networks.network import Network
 from coeffit.optimise.afresh import can_be_solved
-from coeffit.problem.fixed_values import gather_fixed_values
+from coeffit.problem.fixed_values import FixedValues, gather_fixed_values
 from coeffit.problem.hidden_ranges import with_first_domains
 from coeffit.problem.problem import Problem, check_points, pose, pose_family
 from coeffit.problem.unsteady import NoSteadyStateError, unsteady_from_every_start
@@ -35,19 +35,26 @@ from coeffit.results.scoring import score
 from coeffit.results.trial_data import for_solving, with_noise
 from coeffit.results.verdict import conclude
 from coeffit.sizes import NETWORKS, NUMBERS_PER_READING, Kind, at_once
+from coeffit.studies.batch_solver import batch_solver
+from coeffit.studies.design import design, design_values
+from coeffit.studies.draws import with_drawn_bands
+from coeffit.studies.fitter import Fitter
+from coeffit.studies.population.fit import fit_population
+from coeffit.studies.selection.search import select_terms
 from coeffit.studies.steps import fit_steps, stepped_field
 from coeffit_client.dataset.dataset import Dataset
+from coeffit_client.design import Design
 from coeffit_client.errors import CoeffitError, InputError
 from coeffit_client.model.wording import counted
-from coeffit_client.requests import FitRequest, OnProgress, Options, ScoreRequest, SimulateRequest
-from coeffit_client.result import FitWarning, Provenance, Result, Simulation
+from coeffit_client.requests import DesignRequest, FitRequest, OnProgress, Options, ScoreRequest, SimulateRequest
+from coeffit_client.result import FitWarning, Provenance, Result, Simulation, Trajectory
 from coeffit_client.score import Score
 from coeffit_client.stages import log_search
 from coeffit_client.tables.table import notes_on
-from coeffit_client.version import __version__
 
 IsCancelled = Callable[[], bool]
 Answer = TypeVar("Answer")
+Forward = TypeVar("Forward", bound=SimulateRequest)
 
 # Experiments share one perceptron. With more than this, it takes many minutes and is no help where patches have failed.
 MLP_EXPERIMENTS = 8
@@ -70,15 +77,41 @@ def run_fit(
 
 
 def _is_study(request: FitRequest) -> bool:
-    return stepped_field(request.model) is not None
+    return bool(request.options.select or request.model.varying or stepped_field(request.model))
 
 
 def _answer(request: FitRequest, watch: Watch) -> Result:
-    if not (name := stepped_field(request.model)):
+    if not _is_study(request):
         return _fit_once(request, watch)
-    result = fit_steps(request, name, lambda part: _answer(part, watch.for_part()))
+    job = Job.of(request)
+    fitter = Fitter(lambda part: _answer(part, watch.for_part()), partial(_fit_jobs, watch), watch)
+    try:
+        with _numerics(job.dataset, "galerkin" if request.model.space else job.kind):
+            if request.options.select:
+                result = select_terms(request, fitter)
+            elif request.model.varying:
+                result = fit_population(job, fitter)
+            else:
+                result = fit_steps(request, stepped_field(request.model) or "", fitter)
+    except (GaveUpError, NoSteadyStateError) as error:
+        result = _failed(job, CPU, error)
     watch.report("done", 1.0)
     return result.model_copy(update={"seconds": watch.seconds})
+
+
+def _failed(job: Job, device: torch.device, error: Exception) -> Result:
+    warnings = (FitWarning(code="not_converged", message=str(error)),)
+    return Result(
+        verdict="failed", warnings=warnings, readings=job.readings, seconds=0, provenance=job.provenance(device)
+    )
+
+
+def _fit_jobs(watch: Watch, jobs: Sequence[Job]) -> list[Result]:
+    families: dict[Hashable, list[Job]] = {}
+    for index, job in enumerate(jobs):
+        families.setdefault(job.family, []).append(replace(job, index=index))
+    results = dict(each for family in families.values() for each in _fit_somehow(family, CPU, watch.for_part))
+    return [results[index] for index in range(len(jobs))]
 
 
 def _fit_once(request: FitRequest, watch: Watch) -> Result:
@@ -128,9 +161,13 @@ def run_score(request: ScoreRequest, is_cancelled: IsCancelled | None = None) ->
     return _solve_somewhere(_score, request, None, is_cancelled)
 
 
+def run_design(request: DesignRequest, is_cancelled: IsCancelled | None = None) -> Design:
+    return _solve_somewhere(_design, request, None, is_cancelled)
+
+
 def _solve_somewhere(
-    solve: Callable[[SimulateRequest, Dataset, Kind, torch.device, Watch], Answer],
-    request: SimulateRequest,
+    solve: Callable[[Forward, Dataset, Kind, torch.device, Watch], Answer],
+    request: Forward,
     on_progress: OnProgress | None,
     is_cancelled: IsCancelled | None,
 ) -> Answer:
@@ -193,7 +230,7 @@ def _simulate(request: SimulateRequest, points: Dataset, kind: Kind, device: tor
         with _numerics(points, kind):
             problem = pose(check_points(for_solving(points, request.noise is not None)), device, fixed_values.unknowns)
             network = solve_forward(kind, problem, problem.tensor(fixed_values.values)[None], solver_random, watch)
-            trajectories, residual = predict(network, problem, points, fixed_values)
+            trajectories, residual = _predict(request, kind, network, problem, fixed_values, watch, points)
     except NoSteadyStateError as error:
         raise InputError.at("equations", str(error)) from None
     except GaveUpError as error:
@@ -223,7 +260,8 @@ def _score(request: SimulateRequest, dataset: Dataset, kind: Kind, device: torch
         with _numerics(dataset, kind):
             random = np.random.default_rng(request.options.seed)
             network = solve_forward(kind, problem, problem.tensor(fixed_values.values)[None], random, watch)
-            found = score(network, problem, fixed_values, request.fit)
+            draw = partial(_predict, request, kind, network, problem, fixed_values, watch)
+            found = score(network, problem, draw, request.fit)
     except NoSteadyStateError as error:
         raise InputError.at("equations", str(error)) from None
     except GaveUpError as error:
@@ -232,33 +270,57 @@ def _score(request: SimulateRequest, dataset: Dataset, kind: Kind, device: torch
     return Score(**found, readings=len(problem.readings), seconds=watch.seconds, notes=notes)
 
 
+def _predict(
+    request: SimulateRequest,
+    kind: Kind,
+    network: Network,
+    problem: Problem,
+    fixed: FixedValues,
+    watch: Watch,
+    points: Dataset,
+) -> tuple[tuple[Trajectory, ...], float]:
+    """Bands stay first order on a ridge of the likelihood, which draws would leave, and under a field's prior."""
+    trajectories, residual = predict(network, problem, points, fixed)
+    estimates = request.fit.estimates.values() if request.fit else ()
+    if (
+        len(fixed.reaches)
+        and kind != "mlp"
+        and all(each.identifiable for each in estimates)
+        and not request.model.fields
+    ):
+        new_solver = partial(batch_solver, kind, problem, fixed.values, watch)
+        trajectories = with_drawn_bands(trajectories, points, fixed, new_solver, watch)
+    return trajectories, residual
+
+
+def _design(request: DesignRequest, points: Dataset, kind: Kind, device: torch.device, watch: Watch) -> Design:
+    fixed = design_values(request, points)
+
+    def solve() -> tuple[Problem, Network]:
+        problem = pose(check_points(for_solving(points, is_noisy=True)), device, fixed.unknowns)
+        random = np.random.default_rng(request.options.seed)
+        return problem, solve_forward(kind, problem, problem.tensor(fixed.values)[None], random, watch)
+
+    try:
+        with _numerics(points, kind):
+            found = design(request, points, fixed, solve, watch)
+    except NoSteadyStateError as error:
+        raise InputError.at("equations", str(error)) from None
+    except GaveUpError as error:
+        found = {"verdict": "failed", "warnings": [FitWarning(code="not_converged", message=str(error))]}
+    return Design(**found, seconds=watch.seconds)
+
+
 def _fit(jobs: Sequence[Job], device: torch.device, watch: Watch) -> list[Result]:
-    first, options = jobs[0], jobs[0].request.options
-    origins = [
-        Provenance(
-            model=job.request.model,
-            data_sha256=job.request.data_sha256,
-            seed=options.seed,
-            seeds=job.seeds,
-            network=NETWORKS[job.kind],
-            device=device.type,
-            physics_weight=options.physics_weight,
-            effort=options.effort,
-            version=__version__,
-        )
-        for job in jobs
-    ]
+    first = jobs[0]
+    origins = [job.provenance(device) for job in jobs]
     work = f"{counted(len(jobs), 'fit')} of {counted(sum(job.readings for job in jobs), 'reading')}"
     _log.info("%s, with %s of %s on %s", work, counted(first.seeds, "seed"), NETWORKS[first.kind], device.type)
     try:
         with _numerics(first.dataset, first.kind):
             results = _estimate(jobs, origins, device, watch)
     except GaveUpError as error:
-        warnings = (FitWarning(code="not_converged", message=str(error)),)
-        results = [
-            Result(verdict="failed", warnings=warnings, readings=job.readings, seconds=0, provenance=origin)
-            for job, origin in zip(jobs, origins, strict=True)
-        ]
+        results = [_failed(job, device, error) for job in jobs]
     if results[0].verdict == "failed" and _has_second_network(first, device):
         results = [_approximately(first, device, watch) or results[0]]
     watch.report("done", 1.0)

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from coeffit.choice import choose_network
 from coeffit.networks.galerkin.inferred import with_inferred_conditions
 from coeffit.optimise.record import FINE_WEIGHT
 from coeffit.problem.condense import condensed
 from coeffit.problem.subsample import subsampled
-from coeffit.sizes import DEFAULT_SEEDS, Kind
+from coeffit.sizes import DEFAULT_SEEDS, NETWORKS, Kind
+from coeffit_client import __version__
 from coeffit_client.dataset.dataset import Dataset
 from coeffit_client.errors import InputError
 from coeffit_client.requests import FitRequest
+from coeffit_client.result import Provenance
 from coeffit_client.tables.table import notes_on
 
 
@@ -62,6 +65,20 @@ class Job:
     @property
     def notes(self) -> tuple[str, ...]:
         return (*notes_on(*self.request.tables, *self.request.inputs), *self.dataset.notes)
+
+    def provenance(self, device: torch.device) -> Provenance:
+        options = self.request.options
+        return Provenance(
+            model=self.request.model,
+            data_sha256=self.request.data_sha256,
+            seed=options.seed,
+            seeds=self.seeds,
+            network=NETWORKS[self.kind],
+            device=device.type,
+            physics_weight=options.physics_weight,
+            effort=options.effort,
+            version=__version__,
+        )
 
     @property
     def family(self) -> Hashable:

@@ -7,8 +7,9 @@ from coeffit.parallel.runner import LocalRunner
 from coeffit.parallel.work import refuse_labels, run_fits
 from coeffit_client.backend import Backend
 from coeffit_client.batch.tasks import Runner
+from coeffit_client.design import Design
 from coeffit_client.errors import CoeffitError
-from coeffit_client.requests import FitRequest, OnProgress, ScoreRequest, SimulateRequest
+from coeffit_client.requests import DesignRequest, FitRequest, OnProgress, ScoreRequest, SimulateRequest
 from coeffit_client.result import Result, Simulation
 from coeffit_client.score import Score
 
@@ -37,6 +38,11 @@ class Local(Backend):
 
         return run_score(request)
 
+    def run_design(self, request: DesignRequest) -> Design:
+        from coeffit.engine import run_design
+
+        return run_design(request)
+
 
 _here = Local()
 fit = _here.fit
@@ -45,3 +51,6 @@ simulate = _here.simulate
 trial_data = _here.trial_data
 predict = _here.predict
 score = _here.score
+compare = _here.compare
+select = _here.select
+design = _here.design

@@ -7,6 +7,8 @@ from coeffit_client.version import __version__
 
 if TYPE_CHECKING:
     from coeffit_client.client import AsyncClient, Client
+    from coeffit_client.comparison import Comparison
+    from coeffit_client.design import Design
     from coeffit_client.model.load import load_model
     from coeffit_client.model.overrides import override_model
     from coeffit_client.model.schema import Model
@@ -21,6 +23,8 @@ __all__ = [
     "CancelledError",
     "Client",
     "CoeffitError",
+    "Comparison",
+    "Design",
     "InputError",
     "Model",
     "Result",
@@ -38,6 +42,8 @@ __all__ = [
 _HOMES = {
     "AsyncClient": "client",
     "Client": "client",
+    "Comparison": "comparison",
+    "Design": "design",
     "Model": "model.schema",
     "Result": "result",
     "Score": "score",

@@ -9,10 +9,14 @@ from typing import TYPE_CHECKING, Unpack
 
 from coeffit_client.batch.run import run_batch
 from coeffit_client.batch.tasks import Runner
-from coeffit_client.errors import CoeffitError
+from coeffit_client.comparing import Several, by_name, comparison_requests, naming
+from coeffit_client.comparison import Comparison, rank
+from coeffit_client.design import Design
+from coeffit_client.designing import design_request
+from coeffit_client.errors import CoeffitError, InputError
 from coeffit_client.forward import Grid, predict_request, simulate_request, trial_frame
 from coeffit_client.prepare import Data, FitKeywords, Keywords, Labels, ModelSource, fit_request
-from coeffit_client.requests import FitRequest, OnProgress, ScoreRequest, SimulateRequest
+from coeffit_client.requests import DesignRequest, FitRequest, OnProgress, ScoreRequest, SimulateRequest
 from coeffit_client.result import Result, Simulation
 from coeffit_client.score import Score
 from coeffit_client.scoring import Predictor, refit_request, score_request, with_refitted
@@ -38,6 +42,9 @@ class Backend(ABC):
     @abstractmethod
     def run_score(self, request: ScoreRequest) -> Score: ...
 
+    @abstractmethod
+    def run_design(self, request: DesignRequest) -> Design: ...
+
     def fit(
         self,
         model: ModelSource,
@@ -53,6 +60,44 @@ class Backend(ABC):
         Without `data`, `model` is the YAML file of a PEtab problem.
         """
         return self.run_fit(fit_request(model, data, inputs=inputs, labels=labels, **options), on_progress)
+
+    def select(
+        self,
+        model: ModelSource,
+        data: Data,
+        *,
+        inputs: "Data | None" = None,
+        labels: Labels = (),
+        on_progress: OnProgress = None,
+        **options: Unpack[FitKeywords],
+    ) -> Result:
+        """Choose which `optional` parameters to keep. The result is the chosen model's, with its `selection`."""
+        options["select"] = True
+        return self.fit(model, data, inputs=inputs, labels=labels, on_progress=on_progress, **options)
+
+    def compare(
+        self,
+        models: "Several[ModelSource | Result]",
+        data: "Data | None" = None,
+        *,
+        inputs: "Data | None" = None,
+        labels: Labels = (),
+        **options: Unpack[FitKeywords],
+    ) -> Comparison:
+        """Fit each model to `data`, and rank them. Any may be a finished fit of the same readings."""
+        named = by_name(models)
+        fits = {name: each for name, each in named.items() if isinstance(each, Result)}
+        if unfitted := {name: each for name, each in named.items() if not isinstance(each, Result)}:
+            if data is None:
+                raise InputError.at("data", "there is none; give the readings that the models are to be fitted to")
+            requests = comparison_requests(unfitted, data, inputs=inputs, labels=labels, **options)
+            outcomes = dict(self.run_fits(list(requests.values())))
+            for index, name in enumerate(requests):
+                with naming(name):
+                    if isinstance(outcome := outcomes[index], CoeffitError):
+                        raise outcome
+                fits[name] = outcome
+        return rank({name: fits[name] for name in named})
 
     def batch(
         self,
@@ -100,10 +145,13 @@ class Backend(ABC):
         grid: Grid | None = None,
         inputs: "Data | None" = None,
         values: Mapping[str, float] | None = None,
+        individuals: int | None = None,
         **options: Unpack[Keywords],
     ) -> Simulation:
         """Solve a model whose parameters have `values`, at each row of `points` or each combination in `grid`."""
-        return self.run_simulation(simulate_request(model, points, grid=grid, inputs=inputs, values=values, **options))
+        return self.run_simulation(
+            simulate_request(model, points, grid=grid, inputs=inputs, values=values, individuals=individuals, **options)
+        )
 
     def trial_data(
         self,
@@ -114,10 +162,13 @@ class Backend(ABC):
         grid: Grid | None = None,
         inputs: "Data | None" = None,
         values: Mapping[str, float] | None = None,
+        individuals: int | None = None,
         **options: Unpack[Keywords],
     ) -> "DataFrame":
         """Simulated readings with seeded noise of the model's kind, as a table that `fit` takes."""
-        request = simulate_request(model, points, grid=grid, inputs=inputs, values=values, noise=noise, **options)
+        request = simulate_request(
+            model, points, grid=grid, inputs=inputs, values=values, noise=noise, individuals=individuals, **options
+        )
         simulation = self.run_simulation(request)
         if simulation.verdict == "failed":
             raise CoeffitError(" ".join(warning.message for warning in simulation.warnings))
@@ -135,6 +186,7 @@ class Backend(ABC):
         initial: Mapping[str, float | str] | None = None,
         model: "ModelSource | None" = None,
         new_run: bool = False,
+        individuals: int | None = None,
         **options: Unpack[Keywords],
     ) -> Simulation:
         """Run a finished fit again, with bands: to a later time, from other initial values, or under a changed model.
@@ -151,6 +203,7 @@ class Backend(ABC):
             initial=initial,
             model=model,
             new_run=new_run,
+            individuals=individuals,
             **options,
         )
         return self.run_simulation(request)
@@ -173,6 +226,44 @@ class Backend(ABC):
         """
         request = score_request(source, data, inputs=inputs, values=values, initial=initial, new_run=new_run, **options)
         return self.run_refitted_score(request) if refit else self.run_score(request)
+
+    def design(
+        self,
+        source: "Result | ModelSource",
+        points: "Data | None" = None,
+        *,
+        pick: int,
+        grid: Grid | None = None,
+        target: str | None = None,
+        noise: float | None = None,
+        sensors: bool = False,
+        inputs: "Data | None" = None,
+        guesses: Mapping[str, float] | None = None,
+        values: Mapping[str, float] | None = None,
+        initial: Mapping[str, float | str] | None = None,
+        new_run: bool = False,
+        **options: Unpack[Keywords],
+    ) -> Design:
+        """The `pick` best further readings among `points` or `grid`, for a fit or for a model at its guesses.
+
+        They fix all the unknowns together, or else `target`. With `sensors`, each pick is a place, read at every time.
+        """
+        request = design_request(
+            source,
+            points,
+            pick=pick,
+            grid=grid,
+            target=target,
+            noise=noise,
+            sensors=sensors,
+            inputs=inputs,
+            guesses=guesses,
+            values=values,
+            initial=initial,
+            new_run=new_run,
+            **options,
+        )
+        return self.run_design(request)
 
     def run_refitted_score(self, request: ScoreRequest) -> Score:
         refit = self.run_fit(refit_request(request))

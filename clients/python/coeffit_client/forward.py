@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from coeffit_client.dataset.dataset import Dataset
 from coeffit_client.dataset.dosing import is_sample
 from coeffit_client.dataset.labels import has_labels
 from coeffit_client.dataset.sheet import Sheet, setting_columns
@@ -17,11 +18,11 @@ from coeffit_client.frames import Columns, stacked
 from coeffit_client.model.load import load_model
 from coeffit_client.model.overrides import override_model
 from coeffit_client.model.resolve import resolve
-from coeffit_client.model.schema import Model
+from coeffit_client.model.schema import Model, spread_name
 from coeffit_client.model.wording import suggestion
 from coeffit_client.prepare import Data, Keywords, ModelSource, checked_options, read_inputs, read_tables
 from coeffit_client.report.folder import load_result
-from coeffit_client.requests import Options, SimulateRequest, require_usable
+from coeffit_client.requests import Options, SimulateRequest, require_noise_level, require_usable
 from coeffit_client.result import Result, Simulation
 from coeffit_client.tables.read import read_table
 from coeffit_client.tables.table import Floats, Table, check_size
@@ -72,14 +73,15 @@ def simulate_request(
     values: Mapping[str, float] | None = None,
     noise: float | None = None,
     fit: Result | None = None,
+    individuals: int | None = None,
     **options: Unpack[Keywords],
 ) -> SimulateRequest:
     """`values` may name constants and inputs as well as parameters."""
     checked = checked_options(Options, options)
-    if noise is not None and not 0 <= noise < math.inf:
-        raise InputError.at("noise", f"is a standard deviation, and cannot be {noise}; give a finite number from 0 on")
+    require_noise_level(noise)
     loaded, given = load_model(model), dict(values or {})
-    parameters = {name: given.pop(name) for name in list(given) if name.partition("[")[0] in loaded.parameters}
+    sought = {*loaded.parameters, *map(spread_name, loaded.varying)}
+    parameters = {name: given.pop(name) for name in list(given) if name.partition("[")[0] in sought}
     for name, value in parameters.items():
         if not math.isfinite(value):
             raise InputError.at(f"values.{name}", f"is {value}; give a finite number")
@@ -91,7 +93,8 @@ def simulate_request(
         tables = (_grid_table(loaded, grid, "grid"),)
     else:
         raise InputError.at("points", "give either a table of points or a grid, such as --grid t=0:10:101")
-    return SimulateRequest(loaded, tables, parameters, fit, noise, checked, read_inputs(inputs, loaded.read))
+    logs = read_inputs(inputs, loaded.read)
+    return SimulateRequest(loaded, tables, parameters, fit, noise, checked, logs, individuals=individuals)
 
 
 def _fitted_grids(model: Model, fit: Result, grid: Grid, until: float | None, has_logs: bool) -> list[Table]:
@@ -129,6 +132,7 @@ def predict_request(
     initial: Mapping[str, float | str] | None = None,
     model: "ModelSource | None" = None,
     new_run: bool = False,
+    individuals: int | None = None,
     **options: Unpack[Keywords],
 ) -> SimulateRequest:
     """Without `points`, the grid is the fit's own, but for the names in `grid` and an end at `until`."""
@@ -143,14 +147,21 @@ def predict_request(
         changed = _in_plain_times(changed)
         points, axes = _fitted_grids(changed, result, axes, until, inputs is not None), {}
     request = simulate_request(changed, points, grid=axes, inputs=inputs, values=values, fit=result, **options)
-    return replace(request, new_run=new_run)
+    return replace(request, new_run=new_run, individuals=individuals)
 
 
 def trial_frame(request: SimulateRequest, simulation: Simulation) -> "DataFrame":
     """The table of points with the noisy readings beside them, under the names that a fit of the model looks for."""
     if len(request.tables) > 1:
         raise InputError.at("points", "trial data are made for one table at a time; give one")
-    dataset = request.bind()
+    dataset = replace(request, individuals=None).bind()
+    parts = {name: np.split(values, request.individuals or 1) for name, values in simulation.readings.items()}
+    copies = (dict(zip(parts, each, strict=True)) for each in zip(*parts.values(), strict=True))
+    return stacked(_trial_columns(request, dataset, each, number) for number, each in enumerate(copies, start=1))
+
+
+def _trial_columns(request: SimulateRequest, dataset: Dataset, drawn: Mapping[str, Floats], number: int) -> Columns:
+    """`number` is that of the individual, where several were drawn."""
     model, (table,) = request.model, request.tables
     sheet = Sheet(table, dataset.system, [])
     rows = np.searchsorted(table.lines, np.concatenate([one.series[0].lines for one in dataset.experiments]))
@@ -163,7 +174,7 @@ def trial_frame(request: SimulateRequest, simulation: Simulation) -> "DataFrame"
         others = own.numbers if own and observation.rows else np.full(len(rows), np.nan)
         is_own = is_sample(sheet, dataset.system) & sheet.meets(observation.rows, f"observe.{observation.column}.rows")
         is_own = is_own & has_labels(sheet, observation.labels, np.arange(len(is_own)))
-        readings = simulation.readings[observation.column][np.argsort(rows)]
+        readings = drawn[observation.column][np.argsort(rows)]
         filled[observation.source] = np.where(is_own, readings, filled.get(observation.source, others))
     replaced = [sheet.match(name) for name in filled]
     written = {column: (column.name, column.texts or column.numbers) for column in table.columns}
@@ -173,6 +184,12 @@ def trial_frame(request: SimulateRequest, simulation: Simulation) -> "DataFrame"
         written[clock] = name, written[clock][1] if factor == 1 else factor * clock.numbers
     columns: Columns = [cells for column, cells in written.items() if column not in replaced]
     columns += filled.items()
-    if model.experiments and not sheet.match(model.experiments.by):
-        columns.append((model.experiments.by, "trial"))
-    return stacked([columns])
+    by = model.experiments.by if model.experiments else "individual"
+    if request.individuals:
+        names = np.repeat(
+            [run.name for run in dataset.experiments], [len(run.series[0].lines) for run in dataset.experiments]
+        )
+        labels = [f"{name}#{number}" for name in names[np.argsort(rows)]] if sheet.match(by) else str(number)
+        own = sheet.match(by)
+        return [*(each for each in columns if not own or each[0] != own.name), (by, labels)]
+    return [*columns, (by, "trial")] if model.experiments and not sheet.match(by) else columns

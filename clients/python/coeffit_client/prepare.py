@@ -39,6 +39,7 @@ class FitKeywords(Keywords, total=False):
     profiles: bool
     physics_weight: float | None
     effort: float | None
+    select: bool
 
 
 def checked_options(kind: type[SomeOptions], keywords: Mapping[str, object]) -> SomeOptions:

@@ -12,7 +12,8 @@ from coeffit_client.dataset.bind import bind, bind_points, bind_readings
 from coeffit_client.dataset.dataset import Dataset, Experiment
 from coeffit_client.dataset.fitted import Fitted
 from coeffit_client.dataset.labels import KnownLabels
-from coeffit_client.dataset.run import Span
+from coeffit_client.dataset.run import MAX_EXPERIMENTS, Span
+from coeffit_client.dataset.sufficiency import require_within_limit
 from coeffit_client.errors import InputError
 from coeffit_client.model.resolve import resolve
 from coeffit_client.model.schema import Model
@@ -22,6 +23,7 @@ from coeffit_client.tables.table import Table
 
 MAX_SEEDS = 256
 MAX_EFFORT = 100
+MAX_PICKS = 500
 
 
 class Options(BaseModel):
@@ -43,6 +45,8 @@ class FitOptions(Options):
     """Stop at this weight, for equations that are known to be approximate."""
     effort: float | None = Field(default=None, gt=0, le=MAX_EFFORT)
     """Multiplies the work that a search by shooting may take before its starts agree. 1 if not given."""
+    select: bool = False
+    """Choose among the `optional` parameters, and fit the model without the others."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,16 +84,25 @@ class SimulateRequest:
     """Tables that hold the model's inputs, on their own times."""
     new_run: bool = False
     """For a prediction: the initial values hold where the tables begin, and not where the fit did."""
+    individuals: int | None = None
+    """Run each experiment so many times, with the parameters that vary drawn afresh."""
 
     def bind(self) -> Dataset:
         if self.fit:
             require_usable(self.fit)
         fitted = self._fitted(self.fit) if self.fit and not self.new_run else None
         points = self._bound(fitted)
-        if not self.fit:
-            return points
-        runs = (_on_fitted_roots(each, self.fit, self.model) for each in points.experiments)
-        return replace(points, experiments=tuple(runs))
+        runs = [_on_fitted_roots(each, self.fit, self.model) if self.fit else each for each in points.experiments]
+        return replace(points, experiments=tuple(runs if self.individuals is None else self._copies(runs)))
+
+    def _copies(self, runs: list[Experiment]) -> list[Experiment]:
+        count = self.individuals or 0
+        if not self.model.varying:
+            raise InputError.at("individuals", "differ only where a parameter has `varies`, and none has; leave it out")
+        if not 0 < count * len(runs) <= MAX_EXPERIMENTS:
+            raise InputError.at("individuals", f"is {count}; give from 1 to {MAX_EXPERIMENTS // len(runs)}")
+        require_within_limit(count * sum(len(series.values) for run in runs for series in run.series))
+        return [replace(run, name=f"{run.name}#{number + 1}") for number in range(count) for run in runs]
 
     def _bound(self, fitted: Fitted | None) -> Dataset:
         return bind_points(self.model, self.tables, self.inputs, fitted, self._labels())
@@ -119,6 +132,28 @@ class ScoreRequest(SimulateRequest):
         return bind_readings(self.model, self.tables, self.inputs, fitted)
 
 
+@dataclass(frozen=True, eq=False)
+class DesignRequest(SimulateRequest):
+    """A choice among the points of the tables. `noise` is that of the readings to come."""
+
+    pick: int = 1
+    target: str | None = None
+    """The parameter or field whose error is to be least. Without one, the information's determinant is maximised."""
+    sensors: bool = False
+    """Pick places, each of which is then read at all its times."""
+
+    def bind(self) -> Dataset:
+        if not 0 < self.pick <= MAX_PICKS:
+            raise InputError.at("pick", f"is {self.pick}; give from 1 to {MAX_PICKS}")
+        if self.noise == 0:
+            raise InputError.at("noise", "is 0, so any readings would do; give the standard deviation of a reading")
+        if self.sensors and not self.model.space:
+            raise InputError.at("sensors", "have places only in a model with `space`; leave it out")
+        if self.individuals is not None:
+            raise InputError.at("individuals", "are for a simulation or a prediction; leave it out")
+        return super().bind()
+
+
 def _on_fitted_roots(experiment: Experiment, fit: Result, model: Model) -> Experiment:
     """Those of the fit's experiment of the same name, or else of its first. Other equations have other codes."""
     is_same = model.equations == fit.provenance.model.equations
@@ -126,6 +161,11 @@ def _on_fitted_roots(experiment: Experiment, fit: Result, model: Model) -> Exper
     drawn = {name: band.estimate for name, band in found.states.items() if name in found.branch and len(band.estimate)}
     roots = {name: (float(values[0]), found.branch[name] if is_same else np.nan) for name, values in drawn.items()}
     return replace(experiment, roots=roots)
+
+
+def require_noise_level(noise: float | None) -> None:
+    if noise is not None and not 0 <= noise < np.inf:
+        raise InputError.at("noise", f"is a standard deviation, and cannot be {noise}; give a finite number from 0 on")
 
 
 def require_usable(fit: Result) -> None:

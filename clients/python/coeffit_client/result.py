@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 from coeffit_client.frames import Columns, stacked
-from coeffit_client.model.schema import Model, NoiseKind
+from coeffit_client.model.schema import Model, NoiseKind, spread_name
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -52,6 +52,7 @@ WarningCode = Literal[
     "accumulating_noise",
     "unresolved_field",
     "unknown_noise",
+    "indistinguishable",
 ]
 StopReason = Literal["converged", "behind", "stalled", "diverged", "out_of_time"]
 
@@ -211,6 +212,38 @@ class Profile(Record):
     threshold: float
 
 
+class Individual(Record):
+    """One experiment's own value of a parameter that varies: the mode of its distribution, given the readings."""
+
+    estimate: float
+    stderr: float
+    shrinkage: float
+    """The share of the population's variance that is left: 0 if its readings fix it, and 1 if they say nothing."""
+
+
+class Candidate(Record):
+    """A set of optional parameters, fitted without a penalty."""
+
+    kept: tuple[str, ...]
+    log_likelihood: float
+    bic: float
+
+
+class PathPoint(Record):
+    penalty: float
+    """As a share of the least that sets every optional parameter to zero."""
+    estimates: dict[str, float]
+
+
+class Selection(Record):
+    kept: tuple[str, ...]
+    dropped: tuple[str, ...]
+    path: tuple[PathPoint, ...]
+    """The L1 path, from the largest penalty down."""
+    candidates: tuple[Candidate, ...]
+    """The chosen set and the runners-up, by BIC."""
+
+
 class Provenance(Record):
     """What is needed to repeat a fit."""
 
@@ -234,6 +267,11 @@ class Result(Record):
     parameters: dict[str, Estimate] = {}
     initial: dict[str, Estimate] = {}
     derived: dict[str, Estimate] = {}
+    variation: dict[str, Estimate] = {}
+    """By parameter that varies, the standard deviation between experiments: of the logarithm, if it is lognormal."""
+    individuals: dict[str, Individual] = {}
+    """Named as `k[experiment]`."""
+    selection: Selection | None = None
     fields: dict[str, FieldEstimate] = {}
     trajectories: tuple[Trajectory, ...] = ()
     residuals: tuple[Residuals, ...] = ()
@@ -259,8 +297,10 @@ class Result(Record):
 
     @property
     def estimates(self) -> dict[str, Estimate]:
-        """Parameters, derived quantities and estimated initial values, the last named as `u(start)`."""
-        return self.parameters | self.derived | {f"{name}(start)": found for name, found in self.initial.items()}
+        """Parameters, their spreads as `sd(k)`, derived quantities, and estimated initial values as `u(start)`."""
+        spreads = {spread_name(name): found for name, found in self.variation.items()}
+        starts = {f"{name}(start)": found for name, found in self.initial.items()}
+        return self.parameters | spreads | self.derived | starts
 
     def estimates_frame(self) -> "DataFrame":
         """A row for each of `estimates`, by name."""
@@ -281,6 +321,13 @@ class Result(Record):
         if (model := self.provenance.model).units:
             columns.append(("unit", [model.unit_of(name) or "" for name in self.estimates]))
         return stacked([columns]).set_index("name")
+
+    def individuals_frame(self) -> "DataFrame":
+        """A row for each experiment's own value of each parameter that varies."""
+        names = [name.removesuffix("]").partition("[") for name in self.individuals]
+        found = self.individuals.values()
+        figures = ((key, np.array([getattr(one, key) for one in found])) for key in Individual.model_fields)
+        return stacked([[("experiment", [one[2] for one in names]), ("name", [one[0] for one in names]), *figures]])
 
     def trajectories_frame(self) -> "DataFrame":
         """A row for each grid point of each experiment: every curve with its band."""

@@ -64,9 +64,11 @@ def refit_request(request: ScoreRequest) -> FitRequest:
     model = request.model
     if fit is None:
         raise InputError.at("refit", "is for a fit; to estimate a model's values, use `fit`")
+    if model.varying:
+        raise InputError.at("refit", "is not for a population, whose bands allow for a new individual; leave it out")
     if model.fields:
         raise InputError.at("refit", "cannot hold a fitted field; give the run's own values with --initial and --set")
-    shared = [name for name, one in model.parameters.items() if not (one.per_experiment or one.per)]
+    shared = [name for name, one in model.parameters.items() if not (one.is_individual or one.per)]
     held = {name: fit.parameters[name].estimate or 0.0 for name in shared if name in fit.parameters}
     held |= {name: value for name, value in request.values.items() if name in model.parameters}
     content = override_model(model, constants=held).model_dump(exclude={"derived"})

@@ -131,6 +131,14 @@ class Likelihood(Batched):
             return self
         return replace(self, formulas=replace(self.formulas, is_joint=self.formulas.is_joint & ~is_held[:, None]))
 
+    def with_levels(self, levels: Tensor) -> Self:
+        """With these constant noise levels, (elements, levels), and the formulas' sds following the predictions."""
+        is_constant = (self.level > 0) & ~self.formulas.has_formula if self.formulas else self.level > 0
+        formulas = self.formulas and replace(self.formulas, is_joint=torch.ones_like(self.formulas.is_joint))
+        return replace(
+            self, sd=levels.gather(1, self.level).clamp(min=self.floor).where(is_constant, self.sd), formulas=formulas
+        )
+
     def misfit(self, predictions: Tensor) -> Misfit:
         if self.formulas:
             return self._joint_misfit(predictions, self.formulas)
@@ -227,11 +235,14 @@ class Likelihood(Batched):
         return replace(self, distributions=tuple(Poisson() if isinstance(each, Poisson) else each for each in bases))
 
     def log_likelihood(self, predictions: Tensor) -> Tensor:
+        return self.log_densities(predictions).sum(-1)
+
+    def log_densities(self, predictions: Tensor) -> Tensor:
         m = predictions.where(self.present, self.values)
         sd = self.at(predictions).sd
         z = self.errors(predictions)[0] / sd
         (terms,) = self._by_kind(lambda each: [each.deviance(m, self.values, z) / 2 + each.normaliser(self.values, sd)])
-        return -terms.where(self.present, 0).sum(-1)
+        return -terms.where(self.present, 0)
 
     def refitted(self, predictions: Tensor) -> Self:
         """With each estimated level at its maximum likelihood, which expectation-maximisation finds."""

@@ -17,7 +17,8 @@ MOST_FITS = {"cpu": 256, "cuda": 4096}
 
 def is_solitary(request: FitRequest) -> bool:
     """Whether it shares its tensors with no other fit."""
-    return bool(request.model.space or request.model.fields or request.options.network == "mlp")
+    model, options = request.model, request.options
+    return bool(model.space or model.fields or model.varying or options.select or options.network == "mlp")
 
 
 def rows_of(request: FitRequest) -> int:

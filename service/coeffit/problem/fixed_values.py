@@ -1,9 +1,10 @@
 """The values of the unknowns in a forward solve: given outright, or taken from a fit with their covariance."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from coeffit.model.field import FieldBasis
 from coeffit.model.splines import DEGREE, GRID_STEPS, MOST_WEIGHTS, Splines
@@ -11,6 +12,8 @@ from coeffit.model.tanh_layer import COUNTS, TanhLayer
 from coeffit.problem.unknowns import Unknowns, list_unknowns
 from coeffit_client.dataset.dataset import Dataset
 from coeffit_client.errors import InputError, Violation
+from coeffit_client.model.schema import spread_name
+from coeffit_client.model.tree import Symbol
 from coeffit_client.requests import ScoreRequest, SimulateRequest
 from coeffit_client.result import Covariance, LocalCovariance
 
@@ -21,6 +24,16 @@ class FixedValues:
     values: np.ndarray
     reaches: np.ndarray
     """(directions, unknowns): independent changes, each as long as half a 95% interval."""
+    is_lognormal: np.ndarray
+    """Whether each is drawn in its logarithm."""
+    is_new: np.ndarray
+    """Whether each belongs to an individual that no fit has seen."""
+
+    def moved(self, steps: np.ndarray) -> np.ndarray:
+        """The values after these first-order changes. A typical value's bounds do not hold for an individual."""
+        moved = np.where(self.is_lognormal, self.values * np.exp(steps / self.values), self.values + steps)
+        is_free = self.is_new | (self.values != self.values.clip(self.unknowns.lower, self.unknowns.upper))
+        return np.where(is_free, moved, moved.clip(self.unknowns.lower, self.unknowns.upper))
 
 
 def gather_fixed_values(request: SimulateRequest, dataset: Dataset) -> FixedValues:
@@ -53,6 +66,8 @@ def gather_fixed_values(request: SimulateRequest, dataset: Dataset) -> FixedValu
         kinds.setdefault(name.partition("[")[0], []).append(name)
     needs_noise = request.noise is not None or isinstance(request, ScoreRequest)
     values = np.zeros(len(unknowns))
+    is_new = np.zeros(len(unknowns), dtype=bool)
+    varying = model.varying
     sources = {}
     faults = []
     for index, name in enumerate(unknowns.names):
@@ -62,6 +77,8 @@ def gather_fixed_values(request: SimulateRequest, dataset: Dataset) -> FixedValu
         qualified = f"{name}[{dataset.experiments[0].name}]" if len(dataset.experiments) == 1 else name
         per = request.model.parameters[bare].per if bare in request.model.parameters else None
         # One experiment's value will do for another, but not one label's for another label.
+        is_new[index] = bare in varying and name not in estimates and name not in request.values
+        fitted = [bare] if bare in varying and bare in estimates else fitted
         only = fitted if len(fitted) == 1 and not (per and name != bare and fitted != [bare]) else []
         if name in request.values or bare in request.values:
             values[index] = request.values[name if name in request.values else bare]
@@ -72,7 +89,7 @@ def gather_fixed_values(request: SimulateRequest, dataset: Dataset) -> FixedValu
             values[index] = 1.0
         else:
             faults.append(_missing(name, fitted, per))
-    known = {*unknowns.names, *(name.partition("[")[0] for name in unknowns.names)}
+    known = {*unknowns.names, *(name.partition("[")[0] for name in unknowns.names), *map(spread_name, varying)}
     faults += [
         Violation(f"values.{name}", "is not a parameter of this model and these experiments")
         for name in request.values
@@ -92,7 +109,37 @@ def gather_fixed_values(request: SimulateRequest, dataset: Dataset) -> FixedValu
         reaches = np.zeros((max(map(len, rows.values())), len(unknowns)))
         for index, name in sources.items():
             reaches[: len(rows[name]), index] = saved.quantile * rows[name]
-    return FixedValues(unknowns, values, reaches)
+    is_lognormal = unknowns.is_log.copy()
+    for name, distribution in varying.items():
+        is_lognormal[unknowns.parameters[Symbol(name)]] = distribution == "lognormal"
+    fixed = FixedValues(unknowns, values, reaches, is_lognormal & (values > 0), is_new)
+    return _with_variation(fixed, request) if is_new.any() else fixed
+
+
+def _with_variation(fixed: FixedValues, request: SimulateRequest) -> FixedValues:
+    """New individuals are drawn, or else their variation joins a prediction's band."""
+    steps = np.zeros((len(request.model.varying), len(fixed.values)))
+    for row, name in zip(steps, request.model.varying, strict=True):
+        key = spread_name(name)
+        fitted = request.fit.variation.get(name) if request.fit else None
+        spread = request.values.get(key, fitted.estimate if fitted else None if request.individuals else 0.0)
+        if spread is None or not 0 <= spread < np.inf:
+            found = "has no value" if spread is None else f"is {spread}"
+            raise InputError.at(key, f"{found}. Give one from 0 on, as with --set '{key}=0.3'.")
+        columns = fixed.unknowns.parameters[Symbol(name)]
+        if name in request.values and request.fit and not request.individuals and key not in request.values:
+            spread = 0.0
+        row[columns] = spread * np.where(fixed.is_lognormal, fixed.values, 1)[columns] * fixed.is_new[columns]
+    if not request.individuals:
+        quantile = request.fit.covariance.quantile if request.fit else ndtri(0.975)
+        return replace(fixed, reaches=np.vstack([fixed.reaches, quantile * steps[steps.any(1)]]))
+    # A stream of its own leaves the solver's and the noise's as they are.
+    random = np.random.default_rng([request.options.seed, 1])
+    with np.errstate(all="ignore"):
+        drawn = fixed.moved(steps.sum(0) * random.standard_normal(len(fixed.values)))
+        return replace(
+            fixed, values=drawn, reaches=fixed.reaches * np.where(fixed.is_lognormal, drawn / fixed.values, 1)
+        )
 
 
 def _saved_basis(axes: list[np.ndarray], weights: int) -> FieldBasis | None:

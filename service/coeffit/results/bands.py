@@ -88,8 +88,8 @@ class Drawer:
         parts = zip(self._problems, grids, tables, residuals, self._network.branches(experiment), strict=True)
         return [_trajectory(experiment, *each) for each in parts]
 
-    def _with_reach(self, experiment: int, grids: Sequence[Grid]) -> tuple[np.ndarray, np.ndarray]:
-        """Both (elements, curves, points): the curves, and half their bands' widths."""
+    def with_changes(self, experiment: int, grids: Sequence[Grid]) -> tuple[np.ndarray, np.ndarray]:
+        """The curves, (elements, curves, points), and their changes along each direction, which is the second axis."""
         lengths = np.array([len(next(iter(grid.values()))) for grid in grids])
         size = at_once(int(lengths.max() * len(grids)), self._weights.device.type, in_cache=True)
         blocks = []
@@ -97,11 +97,16 @@ class Drawer:
             block = self._network.curves(experiment, grids, weights.flatten(0, 1), unknowns.flatten(0, 1))
             blocks.append(block.mT.unflatten(0, weights.shape[:2]).cpu().numpy())
         drawn = np.concatenate(blocks, 1)
-        curves = drawn[:, 0]
+        return drawn[:, 0], (drawn[:, 1:] - drawn[:, :1]) / self._probe
+
+    def _with_reach(self, experiment: int, grids: Sequence[Grid]) -> tuple[np.ndarray, np.ndarray]:
+        """Both (elements, curves, points): the curves, and half their bands' widths."""
+        curves, changes = self.with_changes(experiment, grids)
+        lengths = np.array([len(next(iter(grid.values()))) for grid in grids])
         if not self._directions:
             return curves, np.full_like(curves, np.nan)
-        changes = np.split(drawn[:, 1:] - drawn[:, :1], [drawn.shape[1] - 1 - self._directions.null_space], 1)
-        settled, null_space = (np.linalg.norm(each, axis=1) / self._probe for each in changes)
+        parts = np.split(changes, [changes.shape[1] - self._directions.null_space], 1)
+        settled, null_space = (np.linalg.norm(each, axis=1) for each in parts)
         is_real = np.arange(curves.shape[2]) < lengths[:, None, None]
         ranges = np.ptp(np.where(is_real, curves, curves[..., :1]), axis=2, keepdims=True)
         return curves, np.where(

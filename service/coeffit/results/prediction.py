@@ -2,9 +2,10 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from coeffit.inference.information import LEAST_DAMPING
-from coeffit.networks.network import Network
+from coeffit.networks.network import Linearisation, Network
 from coeffit.problem.fixed_values import FixedValues
 from coeffit.problem.problem import Problem
 from coeffit.problem.watch import GaveUpError
@@ -20,27 +21,33 @@ def predict(
     network: Network, problem: Problem, points: Dataset, fixed_values: FixedValues
 ) -> tuple[tuple[Trajectory, ...], float]:
     """The curves at every experiment's points, with first-order bands, and the equation residual."""
-    linear = network.linearise()
-    sizes = linear.value.data[0].abs().nan_to_num(0.0)
-    columns = torch.as_tensor(problem.readings.observation, device=sizes.device)
-    largest = sizes.new_zeros(len(problem.observations)).scatter_reduce(0, columns, sizes, "amax")
-    (audit,) = network.audit(largest.where(largest > 0, 1)[None, columns] / FORWARD.signal_to_noise)
-    if audit.fault:
-        raise GaveUpError(audit.fault)
     steps = problem.tensor(fixed_values.reaches)
-    weights = network.weights[:0]
-    if len(steps):
-        one = steps.new_ones(1)
-        elimination = linear.eliminate(
-            torch.zeros_like(linear.value.data), FORWARD.signal_to_noise * one, LEAST_DAMPING * one
-        )
-        weights = elimination.expand(steps)
+    residual, weights = checked_response(network, problem, steps)
     drawer = Drawer([problem], network, Directions(weights[None], steps[None]), ())
     trajectories = tuple(
         drawer.trajectories(index, [experiment.requested])[0] for index, experiment in enumerate(points.experiments)
     )
     _require_fitted_domains(problem, trajectories)
-    return trajectories, audit.equation_residual
+    return trajectories, residual
+
+
+def checked_response(network: Network, problem: Problem, steps: Tensor) -> tuple[float, Tensor]:
+    """The equation residual of a solution that passes its audit, and how its weights follow each of the steps."""
+    linear = network.linearise()
+    sizes = linear.value.data[0].abs().nan_to_num(0.0)
+    columns = torch.as_tensor(problem.outputs.observation, device=sizes.device)
+    largest = sizes.new_zeros(len(problem.predicted)).scatter_reduce(0, columns, sizes, "amax")
+    (audit,) = network.audit(largest.where(largest > 0, 1)[None, columns] / FORWARD.signal_to_noise)
+    if audit.fault:
+        raise GaveUpError(audit.fault)
+    return audit.equation_residual, following(linear, steps) if len(steps) else network.weights[:0]
+
+
+def following(linear: Linearisation, steps: Tensor) -> Tensor:
+    """The changes of the weights that keep the equations solved."""
+    one = steps.new_ones(1)
+    no_readings = torch.zeros_like(linear.value.data)
+    return linear.eliminate(no_readings, FORWARD.signal_to_noise * one, LEAST_DAMPING * one).expand(steps)
 
 
 def _require_fitted_domains(problem: Problem, trajectories: tuple[Trajectory, ...]) -> None:

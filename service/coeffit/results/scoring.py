@@ -5,7 +5,7 @@ The interval is the noise's own 95% interval about the prediction m, with each s
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,24 +17,27 @@ from coeffit.networks.network import Network
 from coeffit.objective.distributions import NORMAL_QUANTILE, distribution_of
 from coeffit.objective.likelihood import Likelihood
 from coeffit.objective.residuals import FitResiduals
-from coeffit.problem.fixed_values import FixedValues
 from coeffit.problem.problem import Problem
 from coeffit.problem.watch import GaveUpError
 from coeffit.results.estimates import figure
-from coeffit.results.prediction import predict
 from coeffit.results.verdict import residual_records
 from coeffit.settings.verdict import VERDICT
+from coeffit_client.dataset.dataset import Dataset
+from coeffit_client.model.system import System
 from coeffit_client.model.wording import listed
-from coeffit_client.result import FitWarning, Result
+from coeffit_client.result import FitWarning, Result, Trajectory
 from coeffit_client.score import ScoredSeries
 
 # Normal noise goes beyond a band this many times as wide once in 200 million readings.
 FAR = 3.0
 
+Drawing = Callable[[Dataset], tuple[tuple[Trajectory, ...], float]]
+"""Checks the solution, and gives its curves and bands at the requested points, with the equation residual."""
 
-def score(network: Network, problem: Problem, fixed_values: FixedValues, fit: Result | None) -> dict[str, Any]:
+
+def score(network: Network, problem: Problem, draw: Drawing, fit: Result | None) -> dict[str, Any]:
     """The fields of a `Score` that follow from a solved problem."""
-    reach = _half_bands(network, problem, fixed_values)
+    reach = _half_bands(problem, draw)
     residuals, unknown = _residuals(network, problem, fit)
     if not np.isfinite(residuals.fitted).all():
         raise GaveUpError("An observed expression has no value at some of the readings. Check the values given.")
@@ -60,8 +63,8 @@ def score(network: Network, problem: Problem, fixed_values: FixedValues, fit: Re
     }
 
 
-def _half_bands(network: Network, problem: Problem, fixed_values: FixedValues) -> np.ndarray:
-    """For each reading, half the 95% band of its prediction. The solution is checked on the way."""
+def _half_bands(problem: Problem, draw: Drawing) -> np.ndarray:
+    """(2, readings): how far the 95% band of each prediction reaches below it, and above."""
     readings = problem.readings
     experiments = []
     places = []
@@ -70,19 +73,19 @@ def _half_bands(network: Network, problem: Problem, fixed_values: FixedValues) -
         distinct, place = np.unique(points, axis=0, return_inverse=True)
         experiments.append(replace(experiment, requested=dict(zip(readings.points, distinct.T, strict=True))))
         places.append(place.ravel())
-    trajectories, _ = predict(network, problem, replace(problem.dataset, experiments=tuple(experiments)), fixed_values)
+    trajectories, _ = draw(replace(problem.dataset, experiments=tuple(experiments)))
     place = np.concatenate(places)
-    reach = np.zeros(len(readings))
+    reach = np.zeros((2, len(readings)))
     for run in readings.runs:
         band = trajectories[run.experiment].observed[run.series.observation.column]
-        reach[run.span] = (band.upper - band.estimate)[place[run.span]]
+        reach[:, run.span] = np.array([band.estimate - band.lower, band.upper - band.estimate])[:, place[run.span]]
     return np.nan_to_num(reach)
 
 
 def _residuals(network: Network, problem: Problem, fit: Result | None) -> tuple[FitResiduals, list[str]]:
     """Also the columns whose noise level nothing gives. It is then the maximum-likelihood one of these residuals."""
     predictions = network.forward(network.weights, network.unknowns).data
-    levels = _fitted_levels(problem, fit) if fit else {}
+    levels = fitted_levels(problem.system, fit) if fit else {}
     # A formula's parameters have their values already, but for the share of proportional noise that was never fitted.
     given = [
         levels.get(noise.level) if noise.level and (noise.terms or not noise.formula) else 1.0
@@ -98,12 +101,12 @@ def _residuals(network: Network, problem: Problem, fit: Result | None) -> tuple[
     return FitResiduals.of([problem], likelihood, predictions)[0], unknown
 
 
-def _fitted_levels(problem: Problem, fit: Result) -> dict[str | None, float]:
+def fitted_levels(system: System, fit: Result) -> dict[str | None, float]:
     """An observation that `per` has split, as `blot[gel1]`, has the same level under any label."""
     fitted = {column: level.sd for column, level in fit.noise.items() if level.estimated}
     fitted = {column.rpartition("[")[0]: sd for column, sd in fitted.items()} | fitted
     levels = {}
-    for each in problem.system.observations:
+    for each in system.observations:
         if (sd := fitted.get(each.column.rpartition("[")[0] if each.labels else each.column)) is not None:
             levels[each.noise.level] = sd
     return levels
@@ -113,8 +116,7 @@ def _intervals(
     residuals: FitResiduals, reach: np.ndarray, fit: Result | None, times: float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
     problem = residuals.problem
-    lower = np.zeros(len(reach))
-    upper = np.zeros(len(reach))
+    lower, upper = np.zeros_like(reach)
     for run in problem.readings.runs:
         noise = run.series.observation.noise
         predicted = residuals.fitted[run.span]
@@ -124,8 +126,8 @@ def _intervals(
             # Its parameters are those of maximum likelihood, which makes it too small.
             inflation *= math.sqrt(fit.readings / max(fit.readings - len(fit.parameters) - len(fit.initial), 1))
         low, high = distribution_of(noise).interval(predicted, times * inflation * residuals.sd[run.span])
-        lower[run.span] = predicted - np.hypot(predicted - low, times * reach[run.span]) if reach.any() else low
-        upper[run.span] = predicted + np.hypot(high - predicted, times * reach[run.span]) if reach.any() else high
+        lower[run.span] = predicted - np.hypot(predicted - low, times * reach[0, run.span]) if reach.any() else low
+        upper[run.span] = predicted + np.hypot(high - predicted, times * reach[1, run.span]) if reach.any() else high
     return lower, upper
 
 

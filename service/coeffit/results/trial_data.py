@@ -1,6 +1,6 @@
 """Synthetic readings: a forward solve's curves, with noise drawn from each observation's own model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -44,21 +44,26 @@ def with_noise(
 ) -> tuple[tuple[Trajectory, ...], dict[str, np.ndarray]]:
     """The curves of the model's own observations, and their readings. `level` is the sd, or multiplies its formula."""
 
-    def curve(name: str) -> np.ndarray:
-        return np.concatenate([each.observed[name].estimate for each in trajectories])
-
+    names = trajectories[0].observed
+    curves = {name: np.concatenate([each.observed[name].estimate for each in trajectories]) for name in names}
     readings = {}
     for observation in points.system.observations:
-        exact = curve(observation.column)
+        exact = curves[observation.column]
         _require_counts(observation, exact)
-        formula, parts = _split(observation)
-        known = {name: curve(name.name) for name in parts} | _cells(points, observation)
-        sd = level * np.abs(evaluate(formula, known))
+        sd = level * formula_size(points, observation, curves)
         readings[observation.column] = distribution_of(observation.noise).draw(exact, sd, random)
     own = (
         each.model_copy(update={"observed": {name: each.observed[name] for name in readings}}) for each in trajectories
     )
     return tuple(own), readings
+
+
+def formula_size(points: Dataset, observation: Observation, curves: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Of its sd formula, or 1, from the curves of `for_solving` at every experiment's points in turn."""
+    formula, parts = _split(observation)
+    return np.asarray(
+        np.abs(evaluate(formula, {name: curves[name.name] for name in parts} | _cells(points, observation)))
+    )
 
 
 def _split(observation: Observation) -> tuple[Expression, dict[Symbol, Expression]]:

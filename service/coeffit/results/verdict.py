@@ -139,7 +139,7 @@ def _result(
         fields={name: field_estimate(problem, field, best, found, seeds) for name, field in declared},
         trajectories=trajectories,
         residuals=residual_records(problem, residuals),
-        noise=_noise_levels(residuals, best, found),
+        noise=noise_levels(residuals, best.unknowns, found),
         readings=len(problem.readings),
         rss=figure(np.fmax(residuals.errors**2, 0).sum() if np.isfinite(residuals.fitted).all() else math.nan),
         equation_residual=figure(outcome.equation_residual),
@@ -203,7 +203,7 @@ def residual_records(problem: Problem, residuals: FitResiduals) -> tuple[result.
     )
 
 
-def _noise_levels(residuals: FitResiduals, best: Seed, found: Uncertainty | None) -> dict[str, NoiseLevel]:
+def noise_levels(residuals: FitResiduals, values: np.ndarray, found: Uncertainty | None) -> dict[str, NoiseLevel]:
     """An estimated level is the unbiased one, which the error bars use."""
     problem = residuals.problem
     levels = {}
@@ -211,7 +211,7 @@ def _noise_levels(residuals: FitResiduals, best: Seed, found: Uncertainty | None
         noise = observation.noise
         first = np.argmax(problem.readings.observation == index)
         correction = math.sqrt(found.sandwich.noise.correction[first] if found else 1.0)
-        terms = np.array([best.unknowns[problem.unknowns.parameters[symbol][0]] for symbol in noise.terms])
+        terms = np.array([values[problem.unknowns.parameters[symbol][0]] for symbol in noise.terms])
         sizes = np.sqrt(terms) if noise.kind == "combined" else terms if noise.formula else residuals.sd[[first]]
         unbiased = [figure(correction * size) for size in sizes if noise.level]
         levels[observation.column] = NoiseLevel(

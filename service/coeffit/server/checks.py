@@ -8,13 +8,14 @@ from typing import TypeVar
 from google.protobuf.message import DecodeError, Message
 
 from coeffit.server.outlook import Outlook, outlook_of
+from coeffit_client.comparison import require_count
 from coeffit_client.errors import InputError
 from coeffit_client.model.templates import template_names
 from coeffit_client.requests import Options
 from coeffit_client.tables.table import notes_on, quote
 from coeffit_client.v1 import fit_pb2, spec_pb2
 from coeffit_client.wire.link import MAX_BATCH
-from coeffit_client.wire.records import pack, pack_each, refuse_unknown, unpack
+from coeffit_client.wire.records import pack, pack_each, refuse_unknown, unpack, unpack_named
 from coeffit_client.wire.specs import admit_fit, template_model
 
 SomeMessage = TypeVar("SomeMessage", bound=Message)
@@ -107,7 +108,21 @@ def check_score(payload: bytes) -> CheckedSolve:
     request = parse(fit_pb2.ScoreRequest, payload)
     if request.spec.HasField("noise"):
         raise InputError.at("noise", "is for trial data; give a score's noise in its model")
+    if request.spec.HasField("individuals"):
+        raise InputError.at("individuals", "are for a simulation or a prediction; leave it out")
     return _checked_solve(request.spec, request.fit_id if request.HasField("fit_id") else None)
+
+
+def check_design(payload: bytes) -> CheckedSolve:
+    request = parse(fit_pb2.DesignRequest, payload)
+    return _checked_solve(request.spec, request.fit_id if request.HasField("fit_id") else None)
+
+
+def check_comparison(payload: bytes) -> dict[str, str]:
+    """The fits' ids, by name."""
+    fits = parse(fit_pb2.CompareRequest, payload).fits
+    require_count(len(fits))
+    return {name: each["fit_id"] for name, each in unpack_named(fits, "fits").items()}
 
 
 def check_reading(read: Callable[[], object]) -> None:

@@ -26,4 +26,4 @@ def outlook_of(request: FitRequest) -> Outlook:
     family = hashlib.sha256(likeness.encode()).digest()
     if options.network == "mlp" or len(model.space) > 2:
         return Outlook(family, 2)
-    return Outlook(family, int(bool(model.space) or rows > MANY_ROWS))
+    return Outlook(family, int(bool(model.space or model.varying or options.select) or rows > MANY_ROWS))

@@ -117,6 +117,16 @@ class Servicer:
         stored = await self._stored(checked.fit_id)
         return await self._solve(partial(tasks.read_score, request.payload, stored), checked, request.peer)
 
+    async def design(self, request: Request) -> bytes:
+        checked = await self.checker.run(partial(checks.check_design, request.payload))
+        stored = await self._stored(checked.fit_id)
+        return await self._solve(partial(tasks.read_design, request.payload, stored), checked, request.peer)
+
+    async def compare(self, request: Request) -> bytes:
+        ids = await self.checker.run(partial(checks.check_comparison, request.payload))
+        stored = {name: await self._finished(fit_id) for name, fit_id in ids.items()}
+        return await self.dispatcher.run_errand(partial(tasks.compare, stored), request.peer, None)
+
     async def backup(self, request: Request) -> AsyncGenerator[fit_pb2.BackupResponse, None]:
         request.parse(fit_pb2.BackupRequest)
         log("backup_started", **await request.caller())
@@ -125,9 +135,12 @@ class Servicer:
                 yield fit_pb2.BackupResponse(data=piece)
 
     async def _stored(self, fit_id: str | None) -> bytes | None:
-        if fit_id is not None and (await self.fits.summary(fit_id)).state != fit_pb2.FIT_STATE_DONE:
-            raise StateError(f"fit {fit_id} has no result to predict from")
-        return None if fit_id is None else await self.fits.whole(fit_id)
+        return None if fit_id is None else await self._finished(fit_id)
+
+    async def _finished(self, fit_id: str) -> bytes:
+        if (await self.fits.summary(fit_id)).state != fit_pb2.FIT_STATE_DONE:
+            raise StateError(f"fit {fit_id} has no result")
+        return await self.fits.whole(fit_id)
 
     async def _solve(self, read: Callable[[], SimulateRequest], checked: checks.CheckedSolve, peer: str) -> bytes:
         if checked.has_files:

@@ -2,13 +2,14 @@
 
 import importlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from coeffit.server.workers.child import is_cancelled, report_progress, retire
+from coeffit_client.comparison import rank
 from coeffit_client.errors import CoeffitError, InputError
-from coeffit_client.requests import ScoreRequest, SimulateRequest
+from coeffit_client.requests import DesignRequest, ScoreRequest, SimulateRequest
 from coeffit_client.result import Result
 from coeffit_client.v1 import fit_pb2, result_pb2, spec_pb2
 from coeffit_client.wire.records import pack, unpack
@@ -67,14 +68,29 @@ def read_prediction(payload: bytes, stored_fit: bytes | None) -> SimulateRequest
 
 
 def read_score(payload: bytes, stored_fit: bytes | None) -> ScoreRequest:
-    request = fit_pb2.ScoreRequest.FromString(payload)
-    solve = _with_fit(request, stored_fit) if request.WhichOneof("fit") else unpack_simulation(request.spec)
-    return ScoreRequest(**vars(solve))
+    return ScoreRequest(**vars(_with_fit(fit_pb2.ScoreRequest.FromString(payload), stored_fit)))
 
 
-def _with_fit(request: fit_pb2.PredictRequest | fit_pb2.ScoreRequest, stored_fit: bytes | None) -> SimulateRequest:
+def read_design(payload: bytes, stored_fit: bytes | None) -> DesignRequest:
+    request = fit_pb2.DesignRequest.FromString(payload)
+    target = request.target if request.HasField("target") else None
+    return DesignRequest(
+        **vars(_with_fit(request, stored_fit)), pick=request.pick, target=target, sensors=request.sensors
+    )
+
+
+def _with_fit(
+    request: fit_pb2.PredictRequest | fit_pb2.ScoreRequest | fit_pb2.DesignRequest, stored_fit: bytes | None
+) -> SimulateRequest:
+    if not request.WhichOneof("fit"):
+        return unpack_simulation(request.spec)
     result = request.result if stored_fit is None else fit_pb2.Fit.FromString(stored_fit).result
     return unpack_simulation(request.spec, unpack(result, Result, "result"))
+
+
+def compare(stored: Mapping[str, bytes]) -> bytes:
+    fits = {name: unpack(fit_pb2.Fit.FromString(fit).result, Result) for name, fit in stored.items()}
+    return pack(rank(fits), fit_pb2.CompareResponse()).SerializeToString()
 
 
 @retiring_after_gpu_failure()
@@ -82,6 +98,8 @@ def solve(read: Callable[[], SimulateRequest]) -> bytes:
     from coeffit import engine
 
     request = read()
+    if isinstance(request, DesignRequest):
+        return pack(engine.run_design(request, is_cancelled), fit_pb2.DesignResponse()).SerializeToString()
     if isinstance(request, ScoreRequest):
         return pack(engine.run_score(request, is_cancelled), fit_pb2.ScoreResponse()).SerializeToString()
     return pack(engine.run_simulation(request, None, is_cancelled), result_pb2.Simulation()).SerializeToString()

@@ -23,7 +23,7 @@ def stepped_field(model: Model) -> str | None:
     return next((name for name, field in model.fields.items() if field.shape == "steps"), None)
 
 
-def fit_steps(request: FitRequest, name: str, fit: Fitter) -> Result:
+def fit_steps(request: FitRequest, name: str, fitter: Fitter) -> Result:
     """The result's model is the one with the levels and places as parameters, so that it predicts as any other."""
     model = request.model
     try:
@@ -31,7 +31,7 @@ def fit_steps(request: FitRequest, name: str, fit: Fitter) -> Result:
     except InputError as error:
         raise InputError.at(f"fields.{name}.shape", f"with a jump in {name}, {error.violations[0].message}") from None
     plain = model.fields | {name: model.fields[name].model_copy(update={"shape": None})}
-    smooth = fit(replace(request, model=model.model_copy(update={"fields": plain})))
+    smooth = fitter.fit(replace(request, model=model.model_copy(update={"fields": plain})))
     if smooth.verdict == "failed":
         return smooth
     curve = smooth.fields[name]
@@ -42,7 +42,7 @@ def fit_steps(request: FitRequest, name: str, fit: Fitter) -> Result:
     tried: list[Result] = []
     for levels, edges in _partitions(curve):
         stepped = _with_steps(model.model_copy(update={"parameters": guessed}), name, levels, edges, has_guesses=True)
-        tried.append(fit(replace(request, model=stepped)))
+        tried.append(fitter.fit(replace(request, model=stepped)))
         best = int(np.argmin([np.inf if each.bic is None else each.bic for each in tried]))
         # A smooth curve spends several degrees of freedom on each jump, so steps that need more are no such thing.
         is_spent = len(tried) > FIELDS.most_jumps or _freedom(tried[-1]) > _freedom(smooth) + 2

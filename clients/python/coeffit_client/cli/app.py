@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from coeffit_client.cli import fitting, jobs, looking, scoring, solving
+from coeffit_client.cli import fitting, jobs, looking, questions, solving
 from coeffit_client.cli.groups import with_groups
 from coeffit_client.cli.status import Status
 from coeffit_client.errors import CoeffitError, InputError
@@ -23,7 +23,10 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     looking.check,
     solving.simulate,
     solving.predict,
-    scoring.score,
+    questions.score,
+    questions.compare,
+    fitting.select,
+    questions.design,
     fitting.report,
     looking.import_,
     looking.templates,

@@ -1,6 +1,7 @@
 """`fit`, `batch` and `report`."""
 
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from coeffit_client.model.schema import Model
     from coeffit_client.report.destination import Destination
     from coeffit_client.result import Result
+
+Detach = Annotated[bool, typer.Option("--detach", help="Start the fit on --server, and print only its id.")]
 
 
 def deliver(result: "Result", as_json: bool, destination: "Destination | None") -> NoReturn:
@@ -78,7 +81,7 @@ def fit(
     out: Folder = None,
     overwrite: Overwrite = False,
     labels: NewLabels = None,
-    detach: Annotated[bool, typer.Option("--detach", help="Start the fit on --server, and print only its id.")] = False,
+    detach: Detach = False,
     verbose: Verbose = False,
     changes: Changes,
     method: FitMethod,
@@ -110,6 +113,43 @@ def fit(
         with naming_lines(model), place.backend() as backend, progress_bar(verbose) as advance:
             result = backend.run_fit(request, advance)
         deliver(result, as_json, destination)
+
+
+def select(
+    model: ModelName,
+    data: Annotated[list[Path], typer.Argument(metavar="DATA", help="Several files are experiments of one fit.")],
+    *,
+    inputs: Inputs = None,
+    as_json: AsJson = False,
+    out: Folder = None,
+    overwrite: Overwrite = False,
+    labels: NewLabels = None,
+    detach: Detach = False,
+    verbose: Verbose = False,
+    changes: Changes,
+    method: FitMethod,
+    place: Place,
+) -> None:
+    """Choose which optional parameters to keep, and fit the model without the others."""
+    fit(
+        model,
+        data,
+        inputs=inputs,
+        as_json=as_json,
+        out=out,
+        overwrite=overwrite,
+        labels=labels,
+        detach=detach,
+        verbose=verbose,
+        changes=changes,
+        method=_Selecting(**method.keywords()),
+        place=place,
+    )
+
+
+@dataclass(frozen=True)
+class _Selecting(FitMethod):
+    select: bool = True
 
 
 def batch(

@@ -38,6 +38,7 @@ Axes = Annotated[
     list[str] | None,
     typer.Option("--grid", metavar="NAME=FROM:TO:COUNT", help="In place of POINTS. NAME=A,B,C lists the values."),
 ]
+Individuals = Annotated[int | None, typer.Option(metavar="N", help="Draw so many new individuals from the population.")]
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def _axis(text: str) -> "ArrayLike":
     return evenly(number(first), number(last), int(count))
 
 
-def _grid(axes: Axes) -> "dict[str, ArrayLike]":
+def grid_of(axes: Axes) -> "dict[str, ArrayLike]":
     return pairs("--grid", axes, _axis, "t=0:10:101 for 101 times, or x=0.2,0.5")
 
 
@@ -116,6 +117,7 @@ def simulate(
     noise: Annotated[
         float | None, typer.Option(metavar="SD", help="Write trial data with this much noise, for `fit` to read.")
     ] = None,
+    individuals: Individuals = None,
     outputs: Outputs,
     changes: Changes,
     method: Method,
@@ -130,10 +132,11 @@ def simulate(
         request = simulate_request(
             changed,
             points or None,
-            grid=_grid(axes),
+            grid=grid_of(axes),
             inputs=inputs or None,
             values=changes.numbers(),
             noise=noise,
+            individuals=individuals,
             **method.keywords(),
         )
         outputs.check(model, *points or (), *inputs or ())
@@ -151,6 +154,7 @@ def predict(
         str | None, typer.Option("--model", metavar="MODEL", help="A changed model, with other events for example.")
     ] = None,
     new_run: NewRun = False,
+    individuals: Individuals = None,
     outputs: Outputs,
     changes: Changes,
     method: Method,
@@ -166,12 +170,13 @@ def predict(
     request = predict_request(
         result,
         points or None,
-        grid=_grid(axes),
+        grid=grid_of(axes),
         inputs=inputs or None,
         until=until,
         values=changes.numbers(),
         model=changed,
         new_run=new_run,
+        individuals=individuals,
         **method.keywords(),
     )
     outputs.check(fit, Path(fit, RESULT), model or fit, *points or (), *inputs or ())

@@ -14,11 +14,12 @@ from coeffit_client.client.filters import Filters, list_request
 from coeffit_client.client.fit import Fit, FitState, outcome_of
 from coeffit_client.client.parcels import Outbox, creation
 from coeffit_client.client.retries import Caller, TooLargeError
+from coeffit_client.design import Design
 from coeffit_client.errors import CoeffitError, InputError
 from coeffit_client.model.load import load_model
 from coeffit_client.model.schema import Model
 from coeffit_client.prepare import Data, FitKeywords, Labels, ModelSource, fit_request
-from coeffit_client.requests import FitRequest, OnProgress, Progress, ScoreRequest, SimulateRequest
+from coeffit_client.requests import DesignRequest, FitRequest, OnProgress, Progress, ScoreRequest, SimulateRequest
 from coeffit_client.result import Result, Simulation
 from coeffit_client.score import Score
 from coeffit_client.stages import StageLog, log_search
@@ -279,6 +280,13 @@ class AsyncClient:
         if request.fit:
             pack(request.fit, message.result)
         return unpack(await self._caller.call("Score", message, None), Score)
+
+    async def run_design(self, request: DesignRequest) -> Design:
+        spec = await self._channel.compute(lambda: pack_simulation(request))
+        message = fit_pb2.DesignRequest(spec=spec, pick=request.pick, target=request.target, sensors=request.sensors)
+        if request.fit:
+            pack(request.fit, message.result)
+        return unpack(await self._caller.call("Design", message, None), Design)
 
     async def _require_current(self) -> None:
         """A server of version 0.1.0 silently passes over newer fields, such as `inputs`. It lacks this method too."""

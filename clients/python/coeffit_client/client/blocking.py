@@ -13,10 +13,11 @@ from coeffit_client.client.batches import Ending, ServerRunner
 from coeffit_client.client.channel import BlockingChannel, Security, finish, finish_each
 from coeffit_client.client.filters import Filters
 from coeffit_client.client.fit import Fit, FitState
+from coeffit_client.design import Design
 from coeffit_client.errors import CoeffitError
 from coeffit_client.model.schema import Model
 from coeffit_client.prepare import Data, FitKeywords, Labels, ModelSource
-from coeffit_client.requests import FitRequest, OnProgress, ScoreRequest, SimulateRequest
+from coeffit_client.requests import DesignRequest, FitRequest, OnProgress, ScoreRequest, SimulateRequest
 from coeffit_client.result import Result, Simulation
 from coeffit_client.score import Score
 from coeffit_client.wire.link import DEFAULT_ADDRESS
@@ -147,6 +148,9 @@ class Client(Backend):
 
     def run_score(self, request: ScoreRequest) -> Score:
         return finish(self._calls.run_score(request))
+
+    def run_design(self, request: DesignRequest) -> Design:
+        return finish(self._calls.run_design(request))
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,7 @@ class Dataset:
 
     def suffixes(self, parameter: str) -> list[str]:
         """For each experiment, what follows a parameter's name there: `[label]`, or nothing where all share it."""
-        if self.system.model.parameters[parameter].per_experiment:
+        if self.system.model.parameters[parameter].is_individual:
             return [f"[{run.name}]" for run in self.experiments]
         return [f"[{run.labels[parameter]}]" if parameter in run.labels else "" for run in self.experiments]
 

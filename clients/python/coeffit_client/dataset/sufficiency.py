@@ -24,7 +24,9 @@ def require_enough(dataset: Dataset) -> None:
     noises = [found.observation.noise for found in series]
     unknowns = {
         "parameter": sum(
-            len(set(dataset.suffixes(name))) for name, p in system.model.parameters.items() if not p.prior
+            2 if p.varies else len(set(dataset.suffixes(name)))
+            for name, p in system.model.parameters.items()
+            if not p.prior
         ),
         "field": len(system.model.fields),
         "initial value": 0 if system.model.space else runs * (sum(system.orders.values()) - len(system.initial)),

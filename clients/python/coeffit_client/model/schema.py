@@ -36,12 +36,18 @@ from coeffit_client.model.limits import MAX_DIMENSIONS, MAX_ENTRIES, MAX_FIELDS,
 NoiseKind = Literal["normal", "lognormal", "student", "poisson", "proportional", "combined", "laplace", "loglaplace"]
 Scale = Literal["linear", "log"]
 Geometry = Literal["slab", "cylinder", "sphere"]
+Distribution = Literal["normal", "lognormal"]
 Between = Literal["linear", "hold"]
 Shape = Literal["increasing", "decreasing", "steps"]
 Position = Annotated[dict[Name, Number], Field(max_length=MAX_DIMENSIONS)]
 
 # Positive bounds in this ratio say that a parameter's order of magnitude is unknown.
 LOG_RANGE = 1e3
+
+
+def spread_name(parameter: str) -> str:
+    """What tables and `values` call the standard deviation of a parameter that varies, or of its logarithm."""
+    return f"sd({parameter})"
 
 
 class FromColumn(Section):
@@ -114,6 +120,10 @@ class Parameter(Bounded):
     """A column of labels, each of which has a value of its own."""
     prior: Prior | None = None
     scale: Keyword[Scale] | None = None
+    varies: Keyword[Distribution] | None = None
+    """Between experiments, as a random effect. The other keys are then those of the typical value."""
+    optional: bool = False
+    """Whether `select` may set it to zero."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -123,9 +133,18 @@ class Parameter(Bounded):
             (self.min or 0) < 0 or any(v is not None and v <= 0 for v in (self.guess, self.max))
         ):
             raise ValueError("`scale: log` is for positive values. Make min, max and guess positive, or take it out.")
-        if self.per is not None and self.per_experiment:
-            raise ValueError("it has both `per` and `per_experiment`. Keep one.")
+        if self.varies == "lognormal" and any(v is not None and v <= 0 for v in (self.guess, self.max)):
+            raise ValueError(
+                "`varies: lognormal` is for positive values. Make max and guess positive, or use `normal`."
+            )
+        if len(keys := [key for key in ("per", "per_experiment", "varies", "optional") if getattr(self, key)]) > 1:
+            raise ValueError(f"it has both `{keys[0]}` and `{keys[1]}`. Keep one.")
         return self
+
+    @property
+    def is_individual(self) -> bool:
+        """Whether each experiment has a value of its own."""
+        return self.per_experiment or self.varies is not None
 
     @property
     def is_log(self) -> bool:
@@ -347,6 +366,10 @@ class Model(Section):
     rows: Text | None = None
     read: Read = Read()
     units: Entries[Name] = {}
+
+    @property
+    def varying(self) -> dict[str, Distribution]:
+        return {name: each.varies for name, each in self.parameters.items() if each.varies}
 
     def unit_of(self, name: str) -> str | None:
         """Of a name as results give it. A column that has none of its own has that of the state that it reads."""

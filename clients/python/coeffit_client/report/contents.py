@@ -14,6 +14,7 @@ TABLES: "dict[str, Callable[[Result], DataFrame]]" = {
     "estimates.csv": lambda result: result.estimates_frame().reset_index(),
     "trajectories.csv": Result.trajectories_frame,
     "residuals.csv": Result.residuals_frame,
+    "individuals.csv": Result.individuals_frame,
     "fields.csv": Result.fields_frame,
 }
 MOST_RESULT_BYTES = 2**31

@@ -9,13 +9,12 @@ from pydantic import ValidationError
 
 from coeffit_client.errors import InputError
 from coeffit_client.model.schema import Model
+from coeffit_client.report.answers import Answer, write_answer
 from coeffit_client.report.contents import MOST_RESULT_BYTES, PAGE, RESULT, TABLES
 from coeffit_client.report.destination import Destination
 from coeffit_client.report.files import csv_bytes
 from coeffit_client.report.html import render
-from coeffit_client.report.scores import write_score
 from coeffit_client.result import Result
-from coeffit_client.score import Score
 from coeffit_client.tables.text import read_bytes
 
 
@@ -62,6 +61,10 @@ def reserved(folder: Path, overwrite: bool, model: Model | None, inputs: Iterabl
         unneeded |= {"fields.csv", "fields.png"}
     if not (model and model.space):
         unneeded |= {"map.png", "sensors.png"}
+    if not (model and model.varying):
+        unneeded |= {"individuals.csv", "individuals.png"}
+    if not (model and any(each.optional for each in model.parameters.values())):
+        unneeded |= {"selection.png"}
     with Destination(folder, overwrite).locked() as destination:
         destination.check([name for name in _names() if name not in unneeded], inputs)
         yield destination
@@ -84,11 +87,11 @@ def write_fit(destination: Destination, result: Result) -> Path:
     return destination.folder / PAGE
 
 
-def save(result: Result | Score, folder: str | PathLike[str], *, overwrite: bool = False) -> Path:
+def save(result: Result | Answer, folder: str | PathLike[str], *, overwrite: bool = False) -> Path:
     """Write result.json, CSV tables, PNG plots and report.html into `folder`, and return the page's path.
 
-    Of a score, the files are score.json, score.csv, score.png and score.html.
+    Of a score, the files are score.json, .csv, .png and .html, and likewise of a comparison or a design.
     Without `overwrite`, only files that coeffit wrote, and that have not changed since, are replaced.
     """
     with Destination(Path(folder), overwrite).locked() as destination:
-        return write_fit(destination, result) if isinstance(result, Result) else write_score(destination, result)
+        return write_fit(destination, result) if isinstance(result, Result) else write_answer(destination, result)

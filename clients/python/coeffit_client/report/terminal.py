@@ -8,6 +8,8 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from coeffit_client.comparison import Comparison
+from coeffit_client.design import Design
 from coeffit_client.report import wording
 from coeffit_client.result import Result, Simulation, Verdict
 from coeffit_client.score import Score
@@ -49,12 +51,17 @@ def labelled(pairs: Iterable[tuple[str, str]]) -> Table:
     return table(("", ""), ((text(label, "dim"), value) for label, value in pairs))
 
 
+def figures_view(rows: Sequence[Sequence[str]]) -> Table:
+    """From headings and then rows, each of which has a name and then figures."""
+    return table(rows[0], rows[1:], figures=range(1, len(rows[0])))
+
+
 def paragraphs(*parts: RenderableType | None) -> Group:
     spaced = [piece for part in parts if part is not None for piece in (Text(), part)]
     return Group(*spaced[1:])
 
 
-def verdict_view(outcome: Result | Simulation | Score, words: str) -> Group:
+def verdict_view(outcome: Result | Simulation | Score | Comparison | Design, words: str) -> Group:
     return Group(
         Text.assemble((outcome.verdict, VERDICT_STYLES[outcome.verdict]), f": {words}"),
         *(Text.assemble(text(f"- {one.code}: ", "yellow"), text(one.message)) for one in outcome.warnings),
@@ -71,6 +78,8 @@ def result_view(result: Result) -> Group:
         estimates if lines else None,
         Group(*remarks, text(wording.KEY_TO_ESTIMATES, "dim")) if lines else None,
         table(optima[0], optima[1:], figures=range(len(optima[0]))) if optima else None,
+        figures_view(wording.candidates_table(result.selection)) if result.selection else None,
+        text(wording.KEY_TO_SELECTION, "dim") if result.selection else None,
         labelled([*wording.fit_facts(result), ("run", wording.how_it_ran(result))]),
         Group(*(text(f"- {note}") for note in wording.brief_notes(result))) if result.notes else None,
     )

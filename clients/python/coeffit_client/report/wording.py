@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coeffit_client.model.schema import Model
+from coeffit_client.model.schema import Model, spread_name
 from coeffit_client.model.wording import counted, listed
 from coeffit_client.report.rounding import ERROR_DIGITS, MISSING, brief, rounded
-from coeffit_client.result import Estimate, FieldEstimate, NoiseLevel, Result, Verdict
+from coeffit_client.result import Estimate, FieldEstimate, NoiseLevel, Result, Selection, Verdict
 from coeffit_client.score import Score
 
 VERDICTS: dict[Verdict, str] = {
@@ -27,6 +27,7 @@ KEY_TO_ESTIMATES = (
     "The error bar is one standard error, from the noise in the data: quote it. "
     "The seed spread only shows how well the optimiser's random starts agree."
 )
+KEY_TO_SELECTION = "The error bars are given the choice of terms: they do not allow for its being wrong."
 MOST_NOTES = 6
 _LOSS = re.compile("left out|passed over among|no line end", re.IGNORECASE)
 NOTABLE_WIDENING = 1.1
@@ -123,6 +124,21 @@ def _field(field: FieldEstimate) -> str:
     )
 
 
+def _variation(name: str, result: Result) -> str:
+    shrinkage = np.mean([one.shrinkage for key, one in result.individuals.items() if key.startswith(f"{name}[")] or [1])
+    of = f"log {name}" if result.provenance.model.varying[name] == "lognormal" else name
+    return f"the standard deviation of {of} between experiments, whose own values have {shrinkage:.0%} shrinkage"
+
+
+def candidates_table(selection: Selection) -> list[list[str]]:
+    """Headings and then a row for the chosen set and each runner-up."""
+    rows = (
+        [", ".join(one.kept) or "none", f"{one.bic - selection.candidates[0].bic:.1f}", f"{one.log_likelihood:.1f}"]
+        for one in selection.candidates
+    )
+    return [["terms kept", "BIC above the best", "log-likelihood"], *rows]
+
+
 def fit_facts(result: Result) -> list[tuple[str, str]]:
     """What there is to say beside the estimates, as labels and values."""
     noises = gathered((column, _noise(level)) for column, level in result.noise.items())
@@ -138,6 +154,8 @@ def fit_facts(result: Result) -> list[tuple[str, str]]:
             (f"field {with_unit(name, result.provenance.model)}", _field(field))
             for name, field in result.fields.items()
         ),
+        *((spread_name(name), _variation(name, result)) for name in result.variation),
+        *([("dropped", ", ".join(result.selection.dropped) or "nothing")] if result.selection else []),
         *(("noise", f"{noise} in {columns}") for columns, noise in noises),
         *((label, figure) for label, figure in figures.items() if figure != MISSING),
     ]

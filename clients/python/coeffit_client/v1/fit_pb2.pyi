@@ -293,6 +293,108 @@ class ScoredSeries(_message.Message):
     upper: _containers.RepeatedScalarFieldContainer[float]
     def __init__(self, experiment: _Optional[str] = ..., column: _Optional[str] = ..., grid: _Optional[_Iterable[_Union[_result_pb2.Series, _Mapping]]] = ..., lines: _Optional[_Iterable[int]] = ..., observed: _Optional[_Iterable[float]] = ..., fitted: _Optional[_Iterable[float]] = ..., residual: _Optional[_Iterable[float]] = ..., standardised: _Optional[_Iterable[float]] = ..., lower: _Optional[_Iterable[float]] = ..., upper: _Optional[_Iterable[float]] = ...) -> None: ...
 
+class CompareRequest(_message.Message):
+    __slots__ = ("fits",)
+    FITS_FIELD_NUMBER: _ClassVar[int]
+    fits: _containers.RepeatedCompositeFieldContainer[ComparedFit]
+    def __init__(self, fits: _Optional[_Iterable[_Union[ComparedFit, _Mapping]]] = ...) -> None: ...
+
+class ComparedFit(_message.Message):
+    __slots__ = ("name", "fit_id")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    FIT_ID_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    fit_id: str
+    def __init__(self, name: _Optional[str] = ..., fit_id: _Optional[str] = ...) -> None: ...
+
+class CompareResponse(_message.Message):
+    __slots__ = ("verdict", "warnings", "best", "models", "readings", "seconds")
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    BEST_FIELD_NUMBER: _ClassVar[int]
+    MODELS_FIELD_NUMBER: _ClassVar[int]
+    READINGS_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    verdict: _result_pb2.Verdict
+    warnings: _containers.RepeatedCompositeFieldContainer[_result_pb2.Warning]
+    best: str
+    models: _containers.RepeatedCompositeFieldContainer[RankedModel]
+    readings: int
+    seconds: float
+    def __init__(self, verdict: _Optional[_Union[_result_pb2.Verdict, str]] = ..., warnings: _Optional[_Iterable[_Union[_result_pb2.Warning, _Mapping]]] = ..., best: _Optional[str] = ..., models: _Optional[_Iterable[_Union[RankedModel, _Mapping]]] = ..., readings: _Optional[int] = ..., seconds: _Optional[float] = ...) -> None: ...
+
+class RankedModel(_message.Message):
+    __slots__ = ("name", "verdict", "warnings", "unknowns", "log_likelihood", "aic", "aicc", "bic", "weight", "estimates", "residuals")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    UNKNOWNS_FIELD_NUMBER: _ClassVar[int]
+    LOG_LIKELIHOOD_FIELD_NUMBER: _ClassVar[int]
+    AIC_FIELD_NUMBER: _ClassVar[int]
+    AICC_FIELD_NUMBER: _ClassVar[int]
+    BIC_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATES_FIELD_NUMBER: _ClassVar[int]
+    RESIDUALS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    verdict: _result_pb2.Verdict
+    warnings: _containers.RepeatedCompositeFieldContainer[_result_pb2.Warning]
+    unknowns: float
+    log_likelihood: float
+    aic: float
+    aicc: float
+    bic: float
+    weight: float
+    estimates: _containers.RepeatedCompositeFieldContainer[_result_pb2.Estimate]
+    residuals: _containers.RepeatedCompositeFieldContainer[_result_pb2.Residuals]
+    def __init__(self, name: _Optional[str] = ..., verdict: _Optional[_Union[_result_pb2.Verdict, str]] = ..., warnings: _Optional[_Iterable[_Union[_result_pb2.Warning, _Mapping]]] = ..., unknowns: _Optional[float] = ..., log_likelihood: _Optional[float] = ..., aic: _Optional[float] = ..., aicc: _Optional[float] = ..., bic: _Optional[float] = ..., weight: _Optional[float] = ..., estimates: _Optional[_Iterable[_Union[_result_pb2.Estimate, _Mapping]]] = ..., residuals: _Optional[_Iterable[_Union[_result_pb2.Residuals, _Mapping]]] = ...) -> None: ...
+
+class DesignRequest(_message.Message):
+    __slots__ = ("spec", "fit_id", "result", "pick", "target", "sensors")
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    FIT_ID_FIELD_NUMBER: _ClassVar[int]
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    PICK_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    SENSORS_FIELD_NUMBER: _ClassVar[int]
+    spec: _spec_pb2.SimulationSpec
+    fit_id: str
+    result: _result_pb2.Result
+    pick: int
+    target: str
+    sensors: bool
+    def __init__(self, spec: _Optional[_Union[_spec_pb2.SimulationSpec, _Mapping]] = ..., fit_id: _Optional[str] = ..., result: _Optional[_Union[_result_pb2.Result, _Mapping]] = ..., pick: _Optional[int] = ..., target: _Optional[str] = ..., sensors: bool = ...) -> None: ...
+
+class DesignResponse(_message.Message):
+    __slots__ = ("verdict", "warnings", "picks", "stderr", "stderr_before", "band_share", "candidates", "sensitivities", "seconds")
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    PICKS_FIELD_NUMBER: _ClassVar[int]
+    STDERR_FIELD_NUMBER: _ClassVar[int]
+    STDERR_BEFORE_FIELD_NUMBER: _ClassVar[int]
+    BAND_SHARE_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    SENSITIVITIES_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    verdict: _result_pb2.Verdict
+    warnings: _containers.RepeatedCompositeFieldContainer[_result_pb2.Warning]
+    picks: _containers.RepeatedCompositeFieldContainer[Pick]
+    stderr: _containers.RepeatedCompositeFieldContainer[_model_pb2.Number]
+    stderr_before: _containers.RepeatedCompositeFieldContainer[_model_pb2.Number]
+    band_share: _containers.RepeatedCompositeFieldContainer[_model_pb2.Number]
+    candidates: _containers.RepeatedCompositeFieldContainer[_result_pb2.Series]
+    sensitivities: _containers.RepeatedCompositeFieldContainer[_result_pb2.Series]
+    seconds: float
+    def __init__(self, verdict: _Optional[_Union[_result_pb2.Verdict, str]] = ..., warnings: _Optional[_Iterable[_Union[_result_pb2.Warning, _Mapping]]] = ..., picks: _Optional[_Iterable[_Union[Pick, _Mapping]]] = ..., stderr: _Optional[_Iterable[_Union[_model_pb2.Number, _Mapping]]] = ..., stderr_before: _Optional[_Iterable[_Union[_model_pb2.Number, _Mapping]]] = ..., band_share: _Optional[_Iterable[_Union[_model_pb2.Number, _Mapping]]] = ..., candidates: _Optional[_Iterable[_Union[_result_pb2.Series, _Mapping]]] = ..., sensitivities: _Optional[_Iterable[_Union[_result_pb2.Series, _Mapping]]] = ..., seconds: _Optional[float] = ...) -> None: ...
+
+class Pick(_message.Message):
+    __slots__ = ("coordinates", "experiment")
+    COORDINATES_FIELD_NUMBER: _ClassVar[int]
+    EXPERIMENT_FIELD_NUMBER: _ClassVar[int]
+    coordinates: _containers.RepeatedCompositeFieldContainer[_model_pb2.Number]
+    experiment: str
+    def __init__(self, coordinates: _Optional[_Iterable[_Union[_model_pb2.Number, _Mapping]]] = ..., experiment: _Optional[str] = ...) -> None: ...
+
 class BackupRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...

@@ -6,6 +6,12 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class Distribution(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    DISTRIBUTION_UNSPECIFIED: _ClassVar[Distribution]
+    DISTRIBUTION_NORMAL: _ClassVar[Distribution]
+    DISTRIBUTION_LOGNORMAL: _ClassVar[Distribution]
+
 class Scale(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     SCALE_UNSPECIFIED: _ClassVar[Scale]
@@ -51,6 +57,9 @@ class NoiseKind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     NOISE_KIND_COMBINED: _ClassVar[NoiseKind]
     NOISE_KIND_LAPLACE: _ClassVar[NoiseKind]
     NOISE_KIND_LOGLAPLACE: _ClassVar[NoiseKind]
+DISTRIBUTION_UNSPECIFIED: Distribution
+DISTRIBUTION_NORMAL: Distribution
+DISTRIBUTION_LOGNORMAL: Distribution
 SCALE_UNSPECIFIED: Scale
 SCALE_LINEAR: Scale
 SCALE_LOG: Scale
@@ -179,7 +188,7 @@ class Constant(_message.Message):
     def __init__(self, name: _Optional[str] = ..., value: _Optional[float] = ..., column: _Optional[str] = ...) -> None: ...
 
 class Parameter(_message.Message):
-    __slots__ = ("name", "guess", "min", "max", "per_experiment", "prior", "scale", "per")
+    __slots__ = ("name", "guess", "min", "max", "per_experiment", "prior", "scale", "per", "varies", "optional")
     NAME_FIELD_NUMBER: _ClassVar[int]
     GUESS_FIELD_NUMBER: _ClassVar[int]
     MIN_FIELD_NUMBER: _ClassVar[int]
@@ -188,6 +197,8 @@ class Parameter(_message.Message):
     PRIOR_FIELD_NUMBER: _ClassVar[int]
     SCALE_FIELD_NUMBER: _ClassVar[int]
     PER_FIELD_NUMBER: _ClassVar[int]
+    VARIES_FIELD_NUMBER: _ClassVar[int]
+    OPTIONAL_FIELD_NUMBER: _ClassVar[int]
     name: str
     guess: float
     min: float
@@ -196,7 +207,9 @@ class Parameter(_message.Message):
     prior: Prior
     scale: Scale
     per: str
-    def __init__(self, name: _Optional[str] = ..., guess: _Optional[float] = ..., min: _Optional[float] = ..., max: _Optional[float] = ..., per_experiment: bool = ..., prior: _Optional[_Union[Prior, _Mapping]] = ..., scale: _Optional[_Union[Scale, str]] = ..., per: _Optional[str] = ...) -> None: ...
+    varies: Distribution
+    optional: bool
+    def __init__(self, name: _Optional[str] = ..., guess: _Optional[float] = ..., min: _Optional[float] = ..., max: _Optional[float] = ..., per_experiment: bool = ..., prior: _Optional[_Union[Prior, _Mapping]] = ..., scale: _Optional[_Union[Scale, str]] = ..., per: _Optional[str] = ..., varies: _Optional[_Union[Distribution, str]] = ..., optional: bool = ...) -> None: ...
 
 class Prior(_message.Message):
     __slots__ = ("normal", "lognormal", "laplace", "loglaplace", "scale")

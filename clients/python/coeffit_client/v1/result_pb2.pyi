@@ -31,6 +31,7 @@ class WarningCode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     WARNING_CODE_ACCUMULATING_NOISE: _ClassVar[WarningCode]
     WARNING_CODE_UNRESOLVED_FIELD: _ClassVar[WarningCode]
     WARNING_CODE_UNKNOWN_NOISE: _ClassVar[WarningCode]
+    WARNING_CODE_INDISTINGUISHABLE: _ClassVar[WarningCode]
 
 class StopReason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -58,6 +59,7 @@ WARNING_CODE_UNEVEN_NOISE: WarningCode
 WARNING_CODE_ACCUMULATING_NOISE: WarningCode
 WARNING_CODE_UNRESOLVED_FIELD: WarningCode
 WARNING_CODE_UNKNOWN_NOISE: WarningCode
+WARNING_CODE_INDISTINGUISHABLE: WarningCode
 STOP_REASON_UNSPECIFIED: StopReason
 STOP_REASON_CONVERGED: StopReason
 STOP_REASON_BEHIND: StopReason
@@ -66,7 +68,7 @@ STOP_REASON_DIVERGED: StopReason
 STOP_REASON_OUT_OF_TIME: StopReason
 
 class Result(_message.Message):
-    __slots__ = ("verdict", "warnings", "parameters", "initial", "derived", "fields", "trajectories", "residuals", "noise", "correlation", "covariance", "optima", "profiles", "readings", "rss", "log_likelihood", "aic", "bic", "equation_residual", "seconds", "provenance", "notes", "search")
+    __slots__ = ("verdict", "warnings", "parameters", "initial", "derived", "fields", "trajectories", "residuals", "noise", "correlation", "covariance", "optima", "profiles", "readings", "rss", "log_likelihood", "aic", "bic", "equation_residual", "seconds", "provenance", "notes", "search", "variation", "individuals", "selection")
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     PARAMETERS_FIELD_NUMBER: _ClassVar[int]
@@ -90,6 +92,9 @@ class Result(_message.Message):
     PROVENANCE_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
     SEARCH_FIELD_NUMBER: _ClassVar[int]
+    VARIATION_FIELD_NUMBER: _ClassVar[int]
+    INDIVIDUALS_FIELD_NUMBER: _ClassVar[int]
+    SELECTION_FIELD_NUMBER: _ClassVar[int]
     verdict: Verdict
     warnings: _containers.RepeatedCompositeFieldContainer[Warning]
     parameters: _containers.RepeatedCompositeFieldContainer[Estimate]
@@ -113,7 +118,52 @@ class Result(_message.Message):
     provenance: Provenance
     notes: _containers.RepeatedScalarFieldContainer[str]
     search: Search
-    def __init__(self, verdict: _Optional[_Union[Verdict, str]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ..., parameters: _Optional[_Iterable[_Union[Estimate, _Mapping]]] = ..., initial: _Optional[_Iterable[_Union[Estimate, _Mapping]]] = ..., derived: _Optional[_Iterable[_Union[Estimate, _Mapping]]] = ..., fields: _Optional[_Iterable[_Union[FieldEstimate, _Mapping]]] = ..., trajectories: _Optional[_Iterable[_Union[Trajectory, _Mapping]]] = ..., residuals: _Optional[_Iterable[_Union[Residuals, _Mapping]]] = ..., noise: _Optional[_Iterable[_Union[NoiseLevel, _Mapping]]] = ..., correlation: _Optional[_Iterable[_Union[Correlations, _Mapping]]] = ..., covariance: _Optional[_Union[Covariance, _Mapping]] = ..., optima: _Optional[_Iterable[_Union[Optimum, _Mapping]]] = ..., profiles: _Optional[_Iterable[_Union[Profile, _Mapping]]] = ..., readings: _Optional[int] = ..., rss: _Optional[float] = ..., log_likelihood: _Optional[float] = ..., aic: _Optional[float] = ..., bic: _Optional[float] = ..., equation_residual: _Optional[float] = ..., seconds: _Optional[float] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., search: _Optional[_Union[Search, _Mapping]] = ...) -> None: ...
+    variation: _containers.RepeatedCompositeFieldContainer[Estimate]
+    individuals: _containers.RepeatedCompositeFieldContainer[Individual]
+    selection: Selection
+    def __init__(self, verdict: _Optional[_Union[Verdict, str]] = ..., warnings: _Optional[_Iterable[_Union[Warning, _Mapping]]] = ..., parameters: _Optional[_Iterable[_Union[Estimate, _Mapping]]] = ..., initial: _Optional[_Iterable[_Union[Estimate, _Mapping]]] = ..., derived: _Optional[_Iterable[_Union[Estimate, _Mapping]]] = ..., fields: _Optional[_Iterable[_Union[FieldEstimate, _Mapping]]] = ..., trajectories: _Optional[_Iterable[_Union[Trajectory, _Mapping]]] = ..., residuals: _Optional[_Iterable[_Union[Residuals, _Mapping]]] = ..., noise: _Optional[_Iterable[_Union[NoiseLevel, _Mapping]]] = ..., correlation: _Optional[_Iterable[_Union[Correlations, _Mapping]]] = ..., covariance: _Optional[_Union[Covariance, _Mapping]] = ..., optima: _Optional[_Iterable[_Union[Optimum, _Mapping]]] = ..., profiles: _Optional[_Iterable[_Union[Profile, _Mapping]]] = ..., readings: _Optional[int] = ..., rss: _Optional[float] = ..., log_likelihood: _Optional[float] = ..., aic: _Optional[float] = ..., bic: _Optional[float] = ..., equation_residual: _Optional[float] = ..., seconds: _Optional[float] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., notes: _Optional[_Iterable[str]] = ..., search: _Optional[_Union[Search, _Mapping]] = ..., variation: _Optional[_Iterable[_Union[Estimate, _Mapping]]] = ..., individuals: _Optional[_Iterable[_Union[Individual, _Mapping]]] = ..., selection: _Optional[_Union[Selection, _Mapping]] = ...) -> None: ...
+
+class Individual(_message.Message):
+    __slots__ = ("name", "estimate", "stderr", "shrinkage")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATE_FIELD_NUMBER: _ClassVar[int]
+    STDERR_FIELD_NUMBER: _ClassVar[int]
+    SHRINKAGE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    estimate: float
+    stderr: float
+    shrinkage: float
+    def __init__(self, name: _Optional[str] = ..., estimate: _Optional[float] = ..., stderr: _Optional[float] = ..., shrinkage: _Optional[float] = ...) -> None: ...
+
+class Selection(_message.Message):
+    __slots__ = ("kept", "dropped", "path", "candidates")
+    KEPT_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_FIELD_NUMBER: _ClassVar[int]
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    kept: _containers.RepeatedScalarFieldContainer[str]
+    dropped: _containers.RepeatedScalarFieldContainer[str]
+    path: _containers.RepeatedCompositeFieldContainer[PathPoint]
+    candidates: _containers.RepeatedCompositeFieldContainer[Candidate]
+    def __init__(self, kept: _Optional[_Iterable[str]] = ..., dropped: _Optional[_Iterable[str]] = ..., path: _Optional[_Iterable[_Union[PathPoint, _Mapping]]] = ..., candidates: _Optional[_Iterable[_Union[Candidate, _Mapping]]] = ...) -> None: ...
+
+class PathPoint(_message.Message):
+    __slots__ = ("penalty", "estimates")
+    PENALTY_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATES_FIELD_NUMBER: _ClassVar[int]
+    penalty: float
+    estimates: _containers.RepeatedCompositeFieldContainer[_model_pb2.Number]
+    def __init__(self, penalty: _Optional[float] = ..., estimates: _Optional[_Iterable[_Union[_model_pb2.Number, _Mapping]]] = ...) -> None: ...
+
+class Candidate(_message.Message):
+    __slots__ = ("kept", "log_likelihood", "bic")
+    KEPT_FIELD_NUMBER: _ClassVar[int]
+    LOG_LIKELIHOOD_FIELD_NUMBER: _ClassVar[int]
+    BIC_FIELD_NUMBER: _ClassVar[int]
+    kept: _containers.RepeatedScalarFieldContainer[str]
+    log_likelihood: float
+    bic: float
+    def __init__(self, kept: _Optional[_Iterable[str]] = ..., log_likelihood: _Optional[float] = ..., bic: _Optional[float] = ...) -> None: ...
 
 class Simulation(_message.Message):
     __slots__ = ("verdict", "warnings", "trajectories", "readings", "equation_residual", "network", "device", "seconds")

@@ -46,7 +46,7 @@ class FitSpec(_message.Message):
     def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., template: _Optional[str] = ..., model_yaml: _Optional[str] = ..., tables: _Optional[_Iterable[_Union[Table, _Mapping]]] = ..., options: _Optional[_Union[FitOptions, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[Table, _Mapping]]] = ...) -> None: ...
 
 class SimulationSpec(_message.Message):
-    __slots__ = ("model", "template", "model_yaml", "tables", "values", "noise", "options", "inputs", "new_run")
+    __slots__ = ("model", "template", "model_yaml", "tables", "values", "noise", "options", "inputs", "new_run", "individuals")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     TEMPLATE_FIELD_NUMBER: _ClassVar[int]
     MODEL_YAML_FIELD_NUMBER: _ClassVar[int]
@@ -56,6 +56,7 @@ class SimulationSpec(_message.Message):
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     NEW_RUN_FIELD_NUMBER: _ClassVar[int]
+    INDIVIDUALS_FIELD_NUMBER: _ClassVar[int]
     model: _model_pb2.Model
     template: str
     model_yaml: str
@@ -65,7 +66,8 @@ class SimulationSpec(_message.Message):
     options: Options
     inputs: _containers.RepeatedCompositeFieldContainer[Table]
     new_run: bool
-    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., template: _Optional[str] = ..., model_yaml: _Optional[str] = ..., tables: _Optional[_Iterable[_Union[Table, _Mapping]]] = ..., values: _Optional[_Iterable[_Union[_model_pb2.Number, _Mapping]]] = ..., noise: _Optional[float] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[Table, _Mapping]]] = ..., new_run: bool = ...) -> None: ...
+    individuals: int
+    def __init__(self, model: _Optional[_Union[_model_pb2.Model, _Mapping]] = ..., template: _Optional[str] = ..., model_yaml: _Optional[str] = ..., tables: _Optional[_Iterable[_Union[Table, _Mapping]]] = ..., values: _Optional[_Iterable[_Union[_model_pb2.Number, _Mapping]]] = ..., noise: _Optional[float] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[Table, _Mapping]]] = ..., new_run: bool = ..., individuals: _Optional[int] = ...) -> None: ...
 
 class Table(_message.Message):
     __slots__ = ("name", "columns", "lines", "notes", "content")
@@ -104,7 +106,7 @@ class Options(_message.Message):
     def __init__(self, seed: _Optional[int] = ..., network: _Optional[_Union[Network, str]] = ..., device: _Optional[_Union[Device, str]] = ..., time_limit: _Optional[float] = ...) -> None: ...
 
 class FitOptions(_message.Message):
-    __slots__ = ("seed", "network", "device", "time_limit", "seeds", "profiles", "physics_weight", "effort")
+    __slots__ = ("seed", "network", "device", "time_limit", "seeds", "profiles", "physics_weight", "effort", "select")
     SEED_FIELD_NUMBER: _ClassVar[int]
     NETWORK_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
@@ -113,6 +115,7 @@ class FitOptions(_message.Message):
     PROFILES_FIELD_NUMBER: _ClassVar[int]
     PHYSICS_WEIGHT_FIELD_NUMBER: _ClassVar[int]
     EFFORT_FIELD_NUMBER: _ClassVar[int]
+    SELECT_FIELD_NUMBER: _ClassVar[int]
     seed: int
     network: Network
     device: Device
@@ -121,4 +124,5 @@ class FitOptions(_message.Message):
     profiles: bool
     physics_weight: float
     effort: float
-    def __init__(self, seed: _Optional[int] = ..., network: _Optional[_Union[Network, str]] = ..., device: _Optional[_Union[Device, str]] = ..., time_limit: _Optional[float] = ..., seeds: _Optional[int] = ..., profiles: bool = ..., physics_weight: _Optional[float] = ..., effort: _Optional[float] = ...) -> None: ...
+    select: bool
+    def __init__(self, seed: _Optional[int] = ..., network: _Optional[_Union[Network, str]] = ..., device: _Optional[_Union[Device, str]] = ..., time_limit: _Optional[float] = ..., seeds: _Optional[int] = ..., profiles: bool = ..., physics_weight: _Optional[float] = ..., effort: _Optional[float] = ..., select: bool = ...) -> None: ...

@@ -97,6 +97,16 @@ def _unpack_estimate(fields: Fields) -> Fields:
     return fields | {"seed_estimates": [None if math.isnan(one) else one for one in fields["seed_estimates"]]}
 
 
+def _pack_pick(pick: dict[str, float | str]) -> Fields:
+    coordinates = {name: float(value) for name, value in pick.items() if name != "experiment"}
+    return {"coordinates": coordinates, "experiment": pick.get("experiment")}
+
+
+def _unpack_pick(fields: Fields) -> Fields:
+    pick = {name: "Infinity" if value == math.inf else value for name, value in fields["coordinates"].items()}
+    return pick if fields["experiment"] is None else pick | {"experiment": fields["experiment"]}
+
+
 _PAIR = Shape(lambda pair: {"low": pair[0], "high": pair[1]}, lambda fields: (fields["low"], fields["high"]))
 
 SHAPES = {
@@ -126,6 +136,7 @@ SHAPES = {
     "Noise": Shape(_pack_noise, _unpack_noise),
     "Layout": Shape(_pack_read, _unpack_read),
     "Read": Shape(_pack_read, _unpack_read),
+    "Pick": Shape(_pack_pick, _unpack_pick),
     "Estimate": Shape(_pack_estimate, _unpack_estimate),
 }
 """By the name of the message."""

@@ -51,6 +51,7 @@ def pack_simulation(request: SimulateRequest) -> spec_pb2.SimulationSpec:
         inputs=map(pack_table, request.inputs),
         noise=request.noise,
         new_run=request.new_run,
+        individuals=request.individuals,
     )
     pack(request.model, spec.model)
     pack_each(request.values, spec.values)
@@ -77,6 +78,7 @@ def unpack_simulation(spec: spec_pb2.SimulationSpec, fit: Result | None = None) 
         options=unpack(spec.options, Options, "options"),
         inputs=_unpack_inputs(spec, model),
         new_run=spec.new_run,
+        individuals=spec.individuals if spec.HasField("individuals") else None,
     )
 
 

@@ -27,14 +27,15 @@ def shoots_in_doubt(problem: Problem) -> bool:
 
 
 def can_shoot(problem: Problem) -> bool:
-    dataset = problem.dataset
-    if problem.system.model.space or problem.unknowns.fields or dataset.lags:
-        return False
-    stops = sum(len(run.events) + sum(len(each.times) for each in run.inputs.values()) for run in dataset.experiments)
-    if (
-        stops + len(problem.readings) > MANY_STARTS.most_stops
-        or not 0 < len(problem.unknowns) <= MANY_STARTS.most_unknowns
-    ):
+    runs = problem.dataset.experiments
+    stops = sum(len(run.events) + sum(len(each.times) for each in run.inputs.values()) for run in runs)
+    is_small = stops + len(problem.readings) <= MANY_STARTS.most_stops
+    return is_small and len(problem.unknowns) <= MANY_STARTS.most_unknowns and is_compilable(problem)
+
+
+def is_compilable(problem: Problem) -> bool:
+    """Whether the compiled integrator can solve it."""
+    if problem.system.model.space or problem.unknowns.fields or problem.dataset.lags or not len(problem.unknowns):
         return False
     dynamics = Dynamics([problem])
     settling = (part for each in dynamics.steady_states for part in (each.rates, each.after))

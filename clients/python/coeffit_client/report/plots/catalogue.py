@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import cast
 
 from matplotlib.figure import Figure
 
-from coeffit_client.report.plots import curves, estimates, maps, scores
+from coeffit_client.comparison import Comparison
+from coeffit_client.design import Design
+from coeffit_client.report.plots import curves, estimates, maps, scores, studies
 from coeffit_client.report.plots.canvas import house_style, label, png
 from coeffit_client.report.wording import with_unit
-from coeffit_client.result import Result, Simulation
+from coeffit_client.result import Result, Selection, Simulation
 from coeffit_client.score import Score
 
 
@@ -53,6 +56,20 @@ PLOTS = (
         "The 95% band holds point by point, and widens where the readings say little.",
         lambda result: bool(result.fields),
         maps.fields_plot,
+    ),
+    Plot(
+        "individuals",
+        "Individuals",
+        "Each experiment's own value with its error bar, the typical value, and the range of 95% of the population.",
+        lambda result: bool(result.individuals),
+        studies.individuals_plot,
+    ),
+    Plot(
+        "selection",
+        "The choice of terms",
+        "Terms enter as the penalty falls, and the grey ones were dropped. Each set was then refitted without it.",
+        lambda result: result.selection is not None,
+        lambda result: studies.selection_plot(cast(Selection, result.selection)),
     ),
     Plot(
         "states",
@@ -131,11 +148,15 @@ def _drawn(plot: Plot, result: Result) -> Figure:
     return figure
 
 
-def plots(outcome: Result | Simulation | Score) -> dict[str, Figure]:
-    """The plots of a fit, the `curves` of a forward solve or a `score`, by name, as matplotlib figures."""
+def plots(outcome: Result | Simulation | Score | Comparison | Design) -> dict[str, Figure]:
+    """The plots of a fit, or the one of any other answer, by name, as matplotlib figures."""
     with house_style():
         if isinstance(outcome, Result):
             return {plot.name: _drawn(plot, outcome) for plot in PLOTS if plot.applies(outcome)}
+        if isinstance(outcome, Comparison):
+            return {"comparison": studies.comparison_plot(outcome)} if outcome.best else {}
+        if isinstance(outcome, Design):
+            return {"design": studies.design_plot(outcome)} if outcome.picks else {}
         if isinstance(outcome, Score):
             return {"score": scores.score_plot(outcome)} if outcome.residuals else {}
         return (

@@ -1,0 +1,92 @@
+"""A prediction's bands from draws of the unknowns, where the first-order ones are poor.
+
+Each edge is a quantile of the solutions at quasi-random draws. Where a first-order band is narrow it is kept: it has no
+sampling error, and it holds on a curved ridge of the likelihood, which normal draws would leave.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.special import ndtri
+
+from coeffit.objective.distributions import NORMAL_QUANTILE
+from coeffit.problem.fixed_values import FixedValues
+from coeffit.problem.watch import Watch
+from coeffit.settings.studies import DRAWS
+from coeffit.studies.batch_solver import BatchSolver
+from coeffit_client.dataset.dataset import Dataset
+from coeffit_client.result import Band, Trajectory
+
+
+def with_drawn_bands(
+    trajectories: Sequence[Trajectory],
+    points: Dataset,
+    fixed: FixedValues,
+    new_solver: Callable[[], BatchSolver],
+    watch: Watch,
+) -> tuple[Trajectory, ...]:
+    found = list(trajectories)
+    poor = [
+        index
+        for index, each in enumerate(found)
+        if any(map(_is_poor, (*each.states.values(), *each.observed.values())))
+    ]
+    if not poor:
+        return tuple(found)
+    solver = new_solver()
+    values = fixed.moved(
+        _normal_draws(DRAWS.quick if solver.is_compiled else DRAWS.slow, len(fixed.reaches)) @ fixed.reaches
+    )
+    for index in poor:
+        watch.check()
+        drawn = solver.curves(index, points.experiments[index].requested, values)
+        bands = map(
+            _blended, (*found[index].states.values(), *found[index].observed.values()), drawn.transpose(2, 0, 1)
+        )
+        # Each zip stops at its names, and leaves the rest of the bands to the next.
+        update = {key: dict(zip(getattr(found[index], key), bands, strict=False)) for key in ("states", "observed")}
+        found[index] = found[index].model_copy(update=update)
+    return tuple(found)
+
+
+def _normal_draws(count: int, dimensions: int) -> np.ndarray:
+    """A Latin hypercube in antithetic pairs, in units of half a 95% interval."""
+    strata = np.tile(ndtri((np.arange(count // 2) + 0.5) / count), (dimensions, 1))
+    random = np.random.default_rng(0)
+    half = random.permuted(strata, axis=1).T * random.choice([-1, 1], strata.T.shape)
+    return np.vstack([half, -half]) / NORMAL_QUANTILE
+
+
+def _sizes(band: Band) -> tuple[np.ndarray, float]:
+    values = np.nan_to_num(band.estimate)
+    return np.nan_to_num(band.upper - band.estimate), float(
+        max(np.ptp(values), DRAWS.wide_share * np.abs(values).max())
+    )
+
+
+def _is_poor(band: Band) -> bool:
+    """Whether it is wide, or crosses zero where its curve never does."""
+    reach, extent = _sizes(band)
+    least = DRAWS.negligible_share * extent
+    values = np.nan_to_num(band.estimate)
+    has_one_sign = values.min() > -least or values.max() < least
+    is_wide = reach.max() > DRAWS.wide_share * max(extent, np.abs(values).max())
+    return bool(is_wide or (has_one_sign and (reach > np.abs(values) + least).any()))
+
+
+def _blended(band: Band, drawn: np.ndarray) -> Band:
+    """`drawn` is (draws, points). Where more than a tail's share have no solution, there is no band."""
+    reach, extent = _sizes(band)
+    tail = 0.025
+    is_solved = np.isfinite(drawn)
+    filled = np.where(is_solved, drawn, band.estimate)
+    lower, upper = np.where(
+        is_solved.mean(0) > 1 - tail, np.quantile(filled, [tail, 1 - tail], axis=0, method="hazen"), np.nan
+    )
+    width = reach / np.minimum(np.abs(band.estimate), extent).clip(min=1e-300)
+    share = (width / DRAWS.wide_share - 0.5).clip(0, 1)
+    edges = {
+        "lower": np.where(share > 0, (1 - share) * band.lower + share * np.minimum(lower, band.estimate), band.lower),
+        "upper": np.where(share > 0, (1 - share) * band.upper + share * np.maximum(upper, band.estimate), band.upper),
+    }
+    return Band.model_validate(dict(band) | edges)
