@@ -27,6 +27,8 @@ def run(tmp_path, monkeypatch):
         ("doses", {"ka": 1.3, "ke": 0.15, "V": 35}),
         ("house", {"C": 6, "H": 0.16}),
         ("epidemic", {"R0": 2.5, "I0": 3}),
+        ("patients", {"ka": 1.3, "CL": 4, "V": 35, "sd(ka)": 0.4, "sd(CL)": 0.25}),
+        ("terms", {"spring": 1, "stiffening": 0.5, "drag": 0.2}),
     ],
 )
 def test_single_fits(run, name, truth):
@@ -45,3 +47,9 @@ def test_plate(run):
 def test_rod(run):
     field = run("rod")["field"].query("0.1 <= x <= 0.9")
     assert field.D.to_numpy() == pytest.approx(0.1 - 0.06 * np.exp(-(((field.x - 0.55) / 0.15) ** 2)), rel=0.1)
+
+
+def test_aquifer(run):
+    field = run("aquifer")["result"].fields_frame()
+    truth = np.exp(np.exp(-((field.x - 30) ** 2 + (field.y - 65) ** 2) / 25**2))
+    assert np.median(np.abs(field.K / truth - 1)) < 0.05

@@ -24,11 +24,17 @@ from stand_in_gpu import stand_in_gpu
 
 # It has no guard on `__main__`, and finds every result saved, so its workers need no torch.
 SCRIPT = f"""
+import time
 import coeffit
 from coeffit.parallel import parts, runner
 print("started", flush=True)
 runner.most_workers, runner.WORTH_SECONDS, parts.MOST_FITS["cpu"] = lambda: 2, 0, 1
-coeffit.batch({MODEL}, "data", out="out", seeds=2, on_progress=lambda _: input("waiting\\n"))
+def wait(_):
+    print("waiting", flush=True)
+    # Python does not see a signal that comes just before a blocking call until that call returns.
+    for _ in range(1200):
+        time.sleep(0.1)
+coeffit.batch({MODEL}, "data", out="out", seeds=2, on_progress=wait)
 """
 
 

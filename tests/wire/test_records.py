@@ -38,6 +38,8 @@ MODEL = schema.Model.model_validate(
             "k": {"guess": 0, "min": -1, "max": 1, "per_experiment": True, "prior": {"normal": [0, 1]}},
             "c": {"prior": {"lognormal": [1, 2]}},
             "b": {},
+            "e": {"varies": "lognormal"},
+            "g": {"optional": True},
             "a": {"per": "gel", "scale": "log", "prior": {"laplace": [0, 1], "scale": "log"}},
             "d": {"prior": {"loglaplace": [1, 0.5]}},
         },

@@ -33,7 +33,7 @@ class FixedValues:
         """The values after these first-order changes. A typical value's bounds do not hold for an individual."""
         moved = np.where(self.is_lognormal, self.values * np.exp(steps / self.values), self.values + steps)
         is_free = self.is_new | (self.values != self.values.clip(self.unknowns.lower, self.unknowns.upper))
-        return np.where(is_free, moved, moved.clip(self.unknowns.lower, self.unknowns.upper))
+        return np.asarray(np.where(is_free, moved, moved.clip(self.unknowns.lower, self.unknowns.upper)))
 
 
 def gather_fixed_values(request: SimulateRequest, dataset: Dataset) -> FixedValues:

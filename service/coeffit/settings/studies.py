@@ -66,9 +66,12 @@ class DrawSettings:
     slow: int = 64
     """How many draws make a band: with the compiled integrator, and otherwise."""
     wide_share: float = 0.1
-    """A first-order band is poor if it reaches further than this share of its curve's range, or of its value."""
-    negligible_share: float = 1e-4
-    """Of the range. A band that crosses zero by less is left as it is."""
+    """A first-order band is poor if it reaches further than this share of its curve's range."""
+    near_zero: float = 0.5
+    """Or if it reaches this share of the way to zero, where its curve keeps one sign."""
+    ode_error: float = 1e-6
+    pde_error: float = 1e-3
+    """As shares of the range. A band that is narrower than a solution's own error is left as it is."""
 
 
 POPULATION = PopulationSettings()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from coeffit.linalg.triangular import triangular_factor
 from coeffit.networks.network import Network
 from coeffit.objective.distributions import distribution_of
 from coeffit.problem.fixed_values import FixedValues, gather_fixed_values
@@ -82,7 +83,7 @@ def design(
     blocks = whitened[groups].reshape(len(groups), -1, prior.shape[1])
     of_fields = {name: _field_rows(problem, name) @ prior[field.columns] for name, field in unknowns.fields.items()}
     targets = of_fields | {name: prior[[index]] for name, index in scalars.items()}
-    target = np.linalg.qr(targets[request.target], mode="r") if request.target else None
+    target = triangular_factor(targets[request.target]) if request.target else None
     chosen = best_blocks(blocks, request.pick, target, np.random.default_rng(request.options.seed), watch)
 
     before = {name: float(np.linalg.norm(rows)) for name, rows in targets.items()}

@@ -26,11 +26,8 @@ def with_drawn_bands(
     watch: Watch,
 ) -> tuple[Trajectory, ...]:
     found = list(trajectories)
-    poor = [
-        index
-        for index, each in enumerate(found)
-        if any(map(_is_poor, (*each.states.values(), *each.observed.values())))
-    ]
+    error = DRAWS.pde_error if points.system.model.space else DRAWS.ode_error
+    poor = [index for index, each in enumerate(found) if any(_is_poor(band, error) for band in each.curves.values())]
     if not poor:
         return tuple(found)
     solver = new_solver()
@@ -54,7 +51,7 @@ def _normal_draws(count: int, dimensions: int) -> np.ndarray:
     strata = np.tile(ndtri((np.arange(count // 2) + 0.5) / count), (dimensions, 1))
     random = np.random.default_rng(0)
     half = random.permuted(strata, axis=1).T * random.choice([-1, 1], strata.T.shape)
-    return np.vstack([half, -half]) / NORMAL_QUANTILE
+    return np.asarray(np.vstack([half, -half]) / NORMAL_QUANTILE)
 
 
 def _sizes(band: Band) -> tuple[np.ndarray, float]:
@@ -64,14 +61,14 @@ def _sizes(band: Band) -> tuple[np.ndarray, float]:
     )
 
 
-def _is_poor(band: Band) -> bool:
-    """Whether it is wide, or crosses zero where its curve never does."""
+def _is_poor(band: Band, error: float) -> bool:
+    """Whether it is wide, or comes near zero where its curve never crosses it."""
     reach, extent = _sizes(band)
-    least = DRAWS.negligible_share * extent
+    least = error * extent
     values = np.nan_to_num(band.estimate)
     has_one_sign = values.min() > -least or values.max() < least
     is_wide = reach.max() > DRAWS.wide_share * max(extent, np.abs(values).max())
-    return bool(is_wide or (has_one_sign and (reach > np.abs(values) + least).any()))
+    return bool(is_wide or (has_one_sign and (reach > DRAWS.near_zero * np.abs(values) + least).any()))
 
 
 def _blended(band: Band, drawn: np.ndarray) -> Band:

@@ -7,6 +7,7 @@ A design maximises log det M (D-optimality) or, given B, minimises the trace of 
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from coeffit.linalg.triangular import triangular_factor
 from coeffit.problem.watch import Watch
 from coeffit.settings.studies import DESIGN
 
@@ -14,7 +15,7 @@ from coeffit.settings.studies import DESIGN
 def covariance_factor(blocks: np.ndarray) -> np.ndarray:
     """L, where L·Lᵀ = M⁻¹ once these blocks are read."""
     identity = np.eye(blocks.shape[2])
-    return np.asarray(solve_triangular(np.linalg.qr(np.vstack([identity, *blocks]), mode="r"), identity))
+    return np.asarray(solve_triangular(triangular_factor(np.vstack([identity, *blocks])), identity))
 
 
 def best_blocks(
@@ -22,7 +23,7 @@ def best_blocks(
 ) -> list[int]:
     """So many distinct ones of (candidates, rows, unknowns). The first start is greedy, and the others are random."""
     if blocks.shape[1] > blocks.shape[2]:
-        blocks = np.linalg.qr(blocks, mode="r")
+        blocks = triangular_factor(blocks)
 
     def best_addition(chosen: list[int]) -> int:
         watch.check()

@@ -171,7 +171,7 @@ class Estimates:
             message = f"The readings show no variation in {listed(zero)}: the spread is 0. Take out `varies`."
             yield FitWarning(code="at_bound", message=message)
         typical = self._typical
-        is_held = np.isclose(self._values, [typical.lower, typical.upper], rtol=1e-9, atol=0).any(0)
+        is_held = np.isclose(self._values, [typical.lower, typical.upper], rtol=1e-9, atol=0).sum(0)
         if held := [name for name, flag in zip(parameters, is_held, strict=False) if flag]:
             message = f"The typical value of {listed(held)} lies on its bound. Widen that, or check the model."
             yield FitWarning(code="at_bound", message=message)

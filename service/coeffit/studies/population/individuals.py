@@ -30,7 +30,7 @@ class Coordinates:
         return np.where(self.is_log, self.values(z), self.unit)
 
     def of(self, values: np.ndarray) -> np.ndarray:
-        return np.where(self.is_log, np.log((values / self.unit).clip(min=0)), values / self.unit)
+        return np.asarray(np.where(self.is_log, np.log((values / self.unit).clip(min=0)), values / self.unit))
 
 
 @dataclass(frozen=True)

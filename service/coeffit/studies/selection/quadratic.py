@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import lsq_linear
 
+from coeffit.linalg.triangular import triangular_factor
 from coeffit.settings.studies import SELECTION
 
 
@@ -27,7 +28,7 @@ class Quadratic:
         norms = np.linalg.norm(jacobian, axis=0)
         scale = 1 / np.where(norms > 0, norms, 1)
         ridge = SELECTION.ridge * np.eye(len(values), len(values) + 1)
-        reduced = np.linalg.qr(np.vstack([np.column_stack([jacobian * scale, rows]), ridge]), mode="r")[: len(values)]
+        reduced = triangular_factor(np.vstack([np.column_stack([jacobian * scale, rows]), ridge]))[: len(values)]
         factor, misfit = reduced[:, :-1], reduced[:, -1]
         return cls(factor, factor @ (values / scale) - misfit, scale, float(misfit @ misfit))
 
@@ -45,7 +46,7 @@ class Quadratic:
         """
         count = int(is_optional.sum())
         order = np.argsort(is_optional, kind="stable")
-        reduced = np.linalg.qr(np.column_stack([self.factor[:, order], self.target]), mode="r")[-count:]
+        reduced = triangular_factor(np.column_stack([self.factor[:, order], self.target]))[-count:]
         factor, target = reduced[:, -count - 1 : -1], reduced[:, -1]
         inverse = solve_triangular(factor, np.eye(count))
         units = np.abs(inverse @ target).clip(min=1e-8) if is_adaptive else np.ones(count)

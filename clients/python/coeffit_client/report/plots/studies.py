@@ -8,6 +8,7 @@ from coeffit_client.comparison import Comparison
 from coeffit_client.design import Design
 from coeffit_client.report.plots.canvas import ALERT, FAINT, FIT, INK, Sheet, drawable, label, sheet
 from coeffit_client.report.plots.curves import MOST_DOTS
+from coeffit_client.report.rounding import brief
 from coeffit_client.report.traces import sample
 from coeffit_client.result import Result, Selection
 
@@ -53,13 +54,16 @@ def selection_plot(selection: Selection) -> Figure:
             path.plot(penalties, shares, color=FAINT, linewidth=0.8)
     path.set(xscale="log", xlabel="L1 penalty, over the largest", ylabel="estimate, over its largest")
     path.invert_xaxis()
+    path.xaxis.set_major_formatter(lambda value, _: brief(value))
     if selection.kept:
-        path.legend(ncols=1 + len(selection.kept) // 8)
+        figure.legend(loc="outside lower center", ncols=min(len(selection.kept), 10))
     gaps = [one.bic - selection.candidates[0].bic for one in selection.candidates]
     ranking.plot(gaps, range(len(gaps)), "o", color=FIT)
     ranking.set_yticks(range(len(gaps)), [label(", ".join(one.kept) or "none") for one in selection.candidates])
-    ranking.set(xscale="symlog", xlabel="BIC above the best", xlim=(-0.2, 1.5 * max(*gaps, 1)))
+    ranking.set_xscale("symlog", linthresh=10)
+    ranking.set(xlabel="BIC above the best", xlim=(-0.2, 1.5 * max(*gaps, 10)))
     ranking.invert_yaxis()
+    ranking.xaxis.set_major_formatter(lambda value, _: brief(value))
     return figure
 
 
