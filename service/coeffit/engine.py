@@ -84,7 +84,8 @@ def _answer(request: FitRequest, watch: Watch) -> Result:
     if not _is_study(request):
         return _fit_once(request, watch)
     job = Job.of(request)
-    fitter = Fitter(lambda part: _answer(part, watch.for_part()), partial(_fit_jobs, watch), watch)
+    device = choose_device(request.options, job.kind, 0)
+    fitter = Fitter(lambda part: _answer(part, watch.for_part()), partial(_fit_jobs, device, watch), watch)
     try:
         with _numerics(job.dataset, "galerkin" if request.model.space else job.kind):
             if request.options.select:
@@ -106,11 +107,11 @@ def _failed(job: Job, device: torch.device, error: Exception) -> Result:
     )
 
 
-def _fit_jobs(watch: Watch, jobs: Sequence[Job]) -> list[Result]:
+def _fit_jobs(device: torch.device, watch: Watch, jobs: Sequence[Job]) -> list[Result]:
     families: dict[Hashable, list[Job]] = {}
     for index, job in enumerate(jobs):
         families.setdefault(job.family, []).append(replace(job, index=index))
-    results = dict(each for family in families.values() for each in _fit_somehow(family, CPU, watch.for_part))
+    results = dict(each for family in families.values() for each in _fit_somehow(family, device, watch.for_part))
     return [results[index] for index in range(len(jobs))]
 
 
@@ -280,7 +281,7 @@ def _predict(
     points: Dataset,
 ) -> tuple[tuple[Trajectory, ...], float]:
     """Bands stay first order on a ridge of the likelihood, which draws would leave, and under a field's prior."""
-    trajectories, residual = predict(network, problem, points, fixed)
+    redraw = None
     estimates = request.fit.estimates.values() if request.fit else ()
     if (
         len(fixed.reaches)
@@ -289,8 +290,8 @@ def _predict(
         and not request.model.fields
     ):
         new_solver = partial(batch_solver, kind, problem, fixed.values, watch)
-        trajectories = with_drawn_bands(trajectories, points, fixed, new_solver, watch)
-    return trajectories, residual
+        redraw = partial(with_drawn_bands, points, fixed, new_solver, watch)
+    return predict(network, problem, points, fixed, redraw)
 
 
 def _design(request: DesignRequest, points: Dataset, kind: Kind, device: torch.device, watch: Watch) -> Design:

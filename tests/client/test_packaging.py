@@ -8,6 +8,7 @@ SERVER_ONLY = {
     "grpcio-reflection",
     "loky",
     "numba",
+    "threadpoolctl",
     "prometheus-client",
     "psutil",
     "scipy",

@@ -88,7 +88,8 @@ def test_a_prediction_s_band_carries_the_lag_s_error(client):
     errors = np.sqrt(np.diag(jacobian.T @ np.array(fit.covariance.matrix) @ jacobian)) / 2e-6
     found = curve(coeffit.predict(fit, {"t": later}), "x")
     assert found.estimate == pytest.approx(feedback(later, *values), abs=1e-6)
-    assert found.upper - found.estimate == pytest.approx(fit.covariance.quantile * errors, rel=0.01)
+    # So near zero the band comes from draws, and is first order only in its width.
+    assert (found.upper - found.lower) / 2 == pytest.approx(fit.covariance.quantile * errors, rel=0.02)
 
 
 def test_a_batch_gives_each_file_its_own_lag():

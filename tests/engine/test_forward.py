@@ -53,7 +53,8 @@ def test_a_prediction_carries_the_fits_errors_to_a_longer_time_and_a_new_start()
     gradient = np.array([-(5 - ambient) * 3 * T * decay, 1 - decay])
     assert band.estimate == pytest.approx(cooling(3 * T, k, ambient, 5), abs=1e-6)
     reach = fit.covariance.quantile * np.sqrt(np.sum(gradient * (covariance @ gradient), 0))
-    assert band.upper - band.estimate == pytest.approx(reach, rel=1e-3, abs=1e-6)
+    # So wide a band comes from draws, and is first order only in its width.
+    assert (band.upper - band.lower) / 2 == pytest.approx(reach, rel=5e-3, abs=1e-6)
 
 
 def test_one_of_a_fits_experiments_can_be_predicted_alone():

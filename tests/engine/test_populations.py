@@ -182,6 +182,15 @@ def test_it_is_compared_saved_and_served(fitted, client, tmp_path):
     assert len(client.predict(coeffit.load_result(tmp_path), grid={"t": [1]}, individuals=3).trajectories) == 3
 
 
+def test_two_rates_that_can_swap_are_two_optima():
+    model = DECAY | {"states": ["x", "y"], "equations": ["x' = -p*x", "y' = a*x - q*y"], "initial": {"x": 1, "y": 0}}
+    model["parameters"] = {"a": {"varies": "lognormal"}, "p": {"min": 0}, "q": {"min": 0}}
+    readings = 5 * rates() * (np.exp(-0.4 * TIMES) - np.exp(-2 * TIMES)) + np.random.default_rng(1).normal(
+        0, 0.05, (15, 6)
+    )
+    assert [each.code for each in coeffit.fit(model, table(readings)).warnings] == ["multiple_optima"]
+
+
 def test_a_shared_misfit_is_named():
     readings = decays(0.05) + 0.3 * np.array([1, -1, 1, -1, 1, -1])
     assert "model_misfit" in [each.code for each in coeffit.fit(DECAY, table(readings)).warnings]
@@ -194,6 +203,7 @@ def test_a_population_out_of_time_has_failed():
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
+        ({"noise": "laplace"}, "smooth likelihood"),
         ({"experiments": None}, "needs several experiments"),
         ({"initial": {}, "parameters": {"k": RATE["k"]}}, "initial.y"),
         ({"parameters": RATE | {"a": {"per_experiment": True}}}, "Give it `varies`"),

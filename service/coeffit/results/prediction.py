@@ -1,5 +1,7 @@
 """What a solved forward problem shows at the requested points: curves, bands and trial readings."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,11 +18,14 @@ from coeffit_client.dataset.dataset import Dataset
 from coeffit_client.errors import InputError
 from coeffit_client.result import Trajectory
 
+Redraw = Callable[[Sequence[Trajectory], Drawer], tuple[Trajectory, ...]]
+"""Improves on first-order bands."""
+
 
 def predict(
-    network: Network, problem: Problem, points: Dataset, fixed_values: FixedValues
+    network: Network, problem: Problem, points: Dataset, fixed_values: FixedValues, redraw: Redraw | None = None
 ) -> tuple[tuple[Trajectory, ...], float]:
-    """The curves at every experiment's points, with first-order bands, and the equation residual."""
+    """The curves at every experiment's points, with their bands, and the equation residual."""
     steps = problem.tensor(fixed_values.reaches)
     residual, weights = checked_response(network, problem, steps)
     drawer = Drawer([problem], network, Directions(weights[None], steps[None]), ())
@@ -28,7 +33,7 @@ def predict(
         drawer.trajectories(index, [experiment.requested])[0] for index, experiment in enumerate(points.experiments)
     )
     _require_fitted_domains(problem, trajectories)
-    return trajectories, residual
+    return redraw(trajectories, drawer) if redraw else trajectories, residual
 
 
 def checked_response(network: Network, problem: Problem, steps: Tensor) -> tuple[float, Tensor]:

@@ -7,6 +7,12 @@ from dataclasses import dataclass
 class PopulationSettings:
     pilot_size: int = 24
     """Starting values are compared on about this many experiments."""
+    unexplained_share: float = 0.15
+    separate_fits: int = 8
+    """If the pooled fit leaves that share of the variance, so many experiments are also fitted alone."""
+    most_rivals: int = 3
+    rival_gap: float = 6.0
+    """Another optimum within this deviance fits about as well."""
     first_spread: float = 0.3
     spread_knee: float = 0.1
     """A spread is searched as knee·sinh(u), which is like its logarithm but can reach zero."""
@@ -65,6 +71,7 @@ class DrawSettings:
     quick: int = 512
     slow: int = 64
     """How many draws make a band: with the compiled integrator, and otherwise."""
+    widening: float = 1.25
     wide_share: float = 0.1
     """A first-order band is poor if it reaches further than this share of its curve's range."""
     near_zero: float = 0.5

@@ -26,11 +26,12 @@ from coeffit.studies.population.estimates import Estimates
 from coeffit.studies.population.individuals import Coordinates, Individuals
 from coeffit.studies.population.laplace import Laplace, constant_levels
 from coeffit.studies.population.newton import Maximum, maximise
-from coeffit.studies.population.starts import Start, first_fits, pilot, pooled, start_from
+from coeffit.studies.population.starts import Start, first_starts, pilot, pooled
 from coeffit_client.dataset.dataset import Dataset
 from coeffit_client.errors import InputError
+from coeffit_client.model.wording import listed
 from coeffit_client.requests import SimulateRequest
-from coeffit_client.result import Result
+from coeffit_client.result import FitWarning, Result
 
 
 def fit_population(job: Job, fitter: Fitter) -> Result:
@@ -38,10 +39,9 @@ def fit_population(job: Job, fitter: Fitter) -> Result:
     watch = fitter.watch
     plain = Job.of(replace(job.request, model=pooled(job.request.model)))
     watch.report("starting values", 0.05)
-    together, alone = first_fits(replace(plain, dataset=pilot(plain.dataset)), fitter)
-    if not (fits := [each for each in ([together], alone) if each and each[0].verdict != "failed"]):
+    together, starts = first_starts(replace(plain, dataset=pilot(plain.dataset)), fitter)
+    if not starts:
         raise GaveUpError(f"No starting values were found for the population. {together.warnings[0].message}")
-    starts = [start_from(each) for each in fits]
     typical = pose(pilot(plain.dataset), CPU)
     coordinates = _coordinates(job, typical, starts, together)
     random = np.random.default_rng(job.request.options.seed)
@@ -51,23 +51,25 @@ def fit_population(job: Job, fitter: Fitter) -> Result:
     laplace = _laplace(job, few, typical, coordinates, starts[-1], watch)
     thetas = [_first_theta(laplace, typical, coordinates, start) for start in starts]
     bounds = _bounds(typical, coordinates, len(thetas[0]))
-    found = min(
-        (maximise(laplace, theta, bounds, random) for theta in thetas),
-        key=lambda each: each.modes.deviance + (not each.is_converged),
-    )
+    maxima = _distinct([maximise(laplace, theta, bounds, random) for theta in thetas], laplace.count)
     if len(few.experiments) < len(job.dataset.experiments):
         watch.report("marginal likelihood", 0.45)
         laplace = _laplace(job, job.dataset, typical, coordinates, starts[-1], watch)
-        theta = found.modes.theta.numpy().copy()
-        spreads = slice(laplace.count, laplace.count + len(laplace.varying))
-        theta[spreads] = np.abs(theta[spreads]).clip(min=0.5)
-        found = maximise(laplace, theta, bounds, random)
+        maxima = _distinct(
+            [maximise(laplace, _off_zero(laplace, each), bounds, random) for each in maxima], laplace.count
+        )
+    found, *rivals = maxima
     if not found.is_converged:
         raise GaveUpError(
             "The marginal likelihood did not reach a maximum. Give guesses, or let fewer parameters vary."
         )
     watch.report("checking", 0.85)
     fields = Estimates(laplace, found, typical.unknowns, coordinates).fields()
+    if rivals and "unidentifiable" not in [each.code for each in fields["warnings"]]:
+        values = coordinates.values(rivals[0].modes.theta.numpy()[: laplace.count])
+        others = listed(f"{name} = {value:.3g}" for name, value in zip(fields["parameters"], values, strict=False))
+        message = f"Other typical values fit about as well: {others}. Rule one set out with bounds."
+        fields["warnings"] = (FitWarning(code="multiple_optima", message=message), *fields["warnings"])
     return _checked(
         job,
         Result(
@@ -77,6 +79,26 @@ def fit_population(job: Job, fitter: Fitter) -> Result:
         found,
         watch,
     )
+
+
+def _distinct(maxima: list[Maximum], count: int) -> list[Maximum]:
+    """The best, and the others that are about as good and have typical values of their own."""
+    kept: list[Maximum] = []
+    for each in sorted(maxima, key=lambda each: each.modes.deviance + (not each.is_converged)):
+        is_close = not kept or (
+            each.is_converged and each.modes.deviance < kept[0].modes.deviance + POPULATION.rival_gap
+        )
+        if is_close and all((each.modes.theta - other.modes.theta)[:count].abs().max() > 0.2 for other in kept):
+            kept.append(each)
+    return kept
+
+
+def _off_zero(laplace: Laplace, found: Maximum) -> np.ndarray:
+    """A pilot's θ, as a start. A spread of zero is a stationary point, whatever the readings."""
+    theta = found.modes.theta.numpy().copy()
+    spreads = slice(laplace.count, laplace.count + len(laplace.varying))
+    theta[spreads] = np.abs(theta[spreads]).clip(min=0.5)
+    return theta
 
 
 def _require_population(job: Job) -> None:
@@ -94,6 +116,8 @@ def _require_population(job: Job) -> None:
         )
     if request.options.physics_weight is not None or request.options.profiles:
         raise InputError.at(where, "cannot go with `physics_weight` or `profiles`. Leave that out.")
+    if any(each.noise.kind in ("laplace", "loglaplace") for each in system.observations):
+        raise InputError.at(where, "needs a smooth likelihood, which Laplace's noise lacks. Use `student` noise.")
     for name, parameter in request.model.parameters.items():
         if parameter.per_experiment:
             raise InputError.at(f"parameters.{name}", "is `per_experiment`, in a population. Give it `varies` instead.")
