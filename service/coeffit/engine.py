@@ -5,7 +5,6 @@ import logging
 import math
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -13,7 +12,6 @@ from typing import TypeVar
 import numpy as np
 import torch
 from loky import cpu_count
-from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from coeffit.choice import choose_network, solve_forward, start_network
@@ -23,21 +21,15 @@ from coeffit.job import Job
 from coeffit.multistart.outcome import Outcome
 from coeffit.multistart.search import search
 from coeffit.networks.network import Network
+from coeffit.numerics import numerics
 from coeffit.optimise.afresh import can_be_solved
-from coeffit.problem.fixed_values import FixedValues, gather_fixed_values
 from coeffit.problem.hidden_ranges import with_first_domains
-from coeffit.problem.problem import Problem, check_points, pose, pose_family
+from coeffit.problem.problem import Problem, pose, pose_family
 from coeffit.problem.unsteady import NoSteadyStateError, unsteady_from_every_start
 from coeffit.problem.watch import GaveUpError, OutOfTimeError, Watch
-from coeffit.results.estimates import figure
-from coeffit.results.prediction import predict
-from coeffit.results.scoring import score
-from coeffit.results.trial_data import for_solving, with_noise
 from coeffit.results.verdict import conclude
 from coeffit.sizes import NETWORKS, NUMBERS_PER_READING, Kind, at_once
-from coeffit.studies.batch_solver import batch_solver
-from coeffit.studies.design import design, design_values
-from coeffit.studies.draws import with_drawn_bands
+from coeffit.solves import solve_design, solve_score, solve_simulation
 from coeffit.studies.fitter import Fitter
 from coeffit.studies.population.fit import fit_population
 from coeffit.studies.selection.search import select_terms
@@ -47,10 +39,9 @@ from coeffit_client.design import Design
 from coeffit_client.errors import CoeffitError, InputError
 from coeffit_client.model.wording import counted
 from coeffit_client.requests import DesignRequest, FitRequest, OnProgress, Options, ScoreRequest, SimulateRequest
-from coeffit_client.result import FitWarning, Provenance, Result, Simulation, Trajectory
+from coeffit_client.result import FitWarning, Provenance, Result, Simulation
 from coeffit_client.score import Score
 from coeffit_client.stages import log_search
-from coeffit_client.tables.table import notes_on
 
 IsCancelled = Callable[[], bool]
 Answer = TypeVar("Answer")
@@ -87,7 +78,7 @@ def _answer(request: FitRequest, watch: Watch) -> Result:
     device = choose_device(request.options, job.kind, 0)
     fitter = Fitter(lambda part: _answer(part, watch.for_part()), partial(_fit_jobs, device, watch), watch)
     try:
-        with _numerics(job.dataset, "galerkin" if request.model.space else job.kind):
+        with numerics(job.dataset, "galerkin" if request.model.space else job.kind):
             if request.options.select:
                 result = select_terms(request, fitter)
             elif request.model.varying:
@@ -155,15 +146,15 @@ def run_fits(
 def run_simulation(
     request: SimulateRequest, on_progress: OnProgress | None = None, is_cancelled: IsCancelled | None = None
 ) -> Simulation:
-    return _solve_somewhere(_simulate, request, on_progress, is_cancelled)
+    return _solve_somewhere(solve_simulation, request, on_progress, is_cancelled)
 
 
 def run_score(request: ScoreRequest, is_cancelled: IsCancelled | None = None) -> Score:
-    return _solve_somewhere(_score, request, None, is_cancelled)
+    return _solve_somewhere(solve_score, request, None, is_cancelled)
 
 
 def run_design(request: DesignRequest, is_cancelled: IsCancelled | None = None) -> Design:
-    return _solve_somewhere(_design, request, None, is_cancelled)
+    return _solve_somewhere(solve_design, request, None, is_cancelled)
 
 
 def _solve_somewhere(
@@ -223,102 +214,13 @@ def _divided(jobs: Sequence[Job], count: int) -> list[Sequence[Job]]:
     return [jobs[len(jobs) * part // count : len(jobs) * (part + 1) // count] for part in range(count)]
 
 
-def _simulate(request: SimulateRequest, points: Dataset, kind: Kind, device: torch.device, watch: Watch) -> Simulation:
-    fixed_values = gather_fixed_values(request, points)
-    solver_random, noise_random = np.random.default_rng(request.options.seed).spawn(2)
-    outcome = partial(Simulation, network=NETWORKS[kind], device=device.type)
-    try:
-        with _numerics(points, kind):
-            problem = pose(check_points(for_solving(points, request.noise is not None)), device, fixed_values.unknowns)
-            network = solve_forward(kind, problem, problem.tensor(fixed_values.values)[None], solver_random, watch)
-            trajectories, residual = _predict(request, kind, network, problem, fixed_values, watch, points)
-    except NoSteadyStateError as error:
-        raise InputError.at("equations", str(error)) from None
-    except GaveUpError as error:
-        return outcome(
-            verdict="failed", warnings=(FitWarning(code="not_converged", message=str(error)),), seconds=watch.seconds
-        )
-    readings: dict[str, np.ndarray] = {}
-    if request.noise is not None:
-        trajectories, readings = with_noise(points, trajectories, request.noise, noise_random)
-    # A prediction is no more to be trusted than its fit.
-    warnings = request.fit.warnings if request.fit else ()
-    watch.report("done", 1.0)
-    return outcome(
-        verdict=request.fit.verdict if request.fit else "ok",
-        warnings=warnings,
-        trajectories=trajectories,
-        readings=readings,
-        equation_residual=figure(residual),
-        seconds=watch.seconds,
-    )
-
-
-def _score(request: SimulateRequest, dataset: Dataset, kind: Kind, device: torch.device, watch: Watch) -> Score:
-    fixed_values = gather_fixed_values(request, dataset)
-    problem = pose(dataset, device, fixed_values.unknowns)
-    try:
-        with _numerics(dataset, kind):
-            random = np.random.default_rng(request.options.seed)
-            network = solve_forward(kind, problem, problem.tensor(fixed_values.values)[None], random, watch)
-            draw = partial(_predict, request, kind, network, problem, fixed_values, watch)
-            found = score(network, problem, draw, request.fit)
-    except NoSteadyStateError as error:
-        raise InputError.at("equations", str(error)) from None
-    except GaveUpError as error:
-        found = {"verdict": "failed", "warnings": [FitWarning(code="not_converged", message=str(error))]}
-    notes = (*notes_on(*request.tables, *request.inputs), *dataset.notes)
-    return Score(**found, readings=len(problem.readings), seconds=watch.seconds, notes=notes)
-
-
-def _predict(
-    request: SimulateRequest,
-    kind: Kind,
-    network: Network,
-    problem: Problem,
-    fixed: FixedValues,
-    watch: Watch,
-    points: Dataset,
-) -> tuple[tuple[Trajectory, ...], float]:
-    """Bands stay first order on a ridge of the likelihood, which draws would leave, and under a field's prior."""
-    redraw = None
-    estimates = request.fit.estimates.values() if request.fit else ()
-    if (
-        len(fixed.reaches)
-        and kind != "mlp"
-        and all(each.identifiable for each in estimates)
-        and not request.model.fields
-    ):
-        new_solver = partial(batch_solver, kind, problem, fixed.values, watch)
-        redraw = partial(with_drawn_bands, points, fixed, new_solver, watch)
-    return predict(network, problem, points, fixed, redraw)
-
-
-def _design(request: DesignRequest, points: Dataset, kind: Kind, device: torch.device, watch: Watch) -> Design:
-    fixed = design_values(request, points)
-
-    def solve() -> tuple[Problem, Network]:
-        problem = pose(check_points(for_solving(points, is_noisy=True)), device, fixed.unknowns)
-        random = np.random.default_rng(request.options.seed)
-        return problem, solve_forward(kind, problem, problem.tensor(fixed.values)[None], random, watch)
-
-    try:
-        with _numerics(points, kind):
-            found = design(request, points, fixed, solve, watch)
-    except NoSteadyStateError as error:
-        raise InputError.at("equations", str(error)) from None
-    except GaveUpError as error:
-        found = {"verdict": "failed", "warnings": [FitWarning(code="not_converged", message=str(error))]}
-    return Design(**found, seconds=watch.seconds)
-
-
 def _fit(jobs: Sequence[Job], device: torch.device, watch: Watch) -> list[Result]:
     first = jobs[0]
     origins = [job.provenance(device) for job in jobs]
     work = f"{counted(len(jobs), 'fit')} of {counted(sum(job.readings for job in jobs), 'reading')}"
     _log.info("%s, with %s of %s on %s", work, counted(first.seeds, "seed"), NETWORKS[first.kind], device.type)
     try:
-        with _numerics(first.dataset, first.kind):
+        with numerics(first.dataset, first.kind):
             results = _estimate(jobs, origins, device, watch)
     except GaveUpError as error:
         results = [_failed(job, device, error) for job in jobs]
@@ -387,22 +289,6 @@ def _approximately(job: Job, device: torch.device, watch: Watch) -> Result | Non
     )
     others = (warning for warning in result.warnings if warning.code != doubt.code)
     return result.model_copy(update={"verdict": "caution", "warnings": (doubt, inexact, *others)})
-
-
-@contextmanager
-def _numerics(dataset: Dataset, kind: Kind) -> Iterator[None]:
-    """Jacobians are worked out by hand, so no graph is kept. A diverging seed overflows, and is judged by its loss."""
-    threads = torch.get_num_threads()
-    # An ODE's windows are too small for threads to pay, and waiting threads slow a busy machine down badly.
-    # In weak form, PyTorch's threads and those of SciPy's BLAS fight, and MKL's batched LU can wait on its own forever.
-    is_threaded = kind == "mlp" or (kind == "windows" and bool(dataset.system.model.space))
-    torch.set_num_threads(threads if is_threaded else 1)
-    try:
-        blas = threadpool_limits(1, "blas") if kind == "galerkin" else nullcontext()
-        with blas, torch.inference_mode(), np.errstate(all="ignore"):
-            yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 # torch counts the machine's cores, whatever a container's quota.

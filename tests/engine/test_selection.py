@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.integrate import solve_ivp
+from scipy.special import lambertw
 
 import coeffit
 from coeffit.studies.selection.quadratic import Quadratic
@@ -84,6 +85,21 @@ def test_terms_that_the_readings_cannot_tell_apart_are_in_doubt():
     model = {"states": ["y"], "equations": ["y' = -a*y - b*y^2"], "initial": {"y": 1}, "parameters": optional("a", "b")}
     result = coeffit.select(model, {"t": t, "y": noisy(np.exp(-t), 0.03)})
     assert "indistinguishable" in [each.code for each in result.warnings]
+
+
+def test_no_set_fits_worse_than_its_own_subset():
+    t = np.linspace(0.2, 12, 30)
+    model = {
+        "states": ["S"],
+        "equations": ["S' = -V*S/(K + S) - a*S - b*S^2 + c"],
+        "time": {"start": 0},
+        "initial": {"S": 10},
+    }
+    model["parameters"] = {"V": {"min": 0}, "K": {"min": 0}} | optional(*"abc")
+    readings = noisy(3 * lambertw(10 / 3 * np.exp((10 - 2 * t) / 3)).real, 0.1, seed=2)
+    best, *others = coeffit.select(model, {"t": t, "S": readings}).selection.candidates
+    assert best.kept == ()
+    assert min(each.log_likelihood for each in others) > best.log_likelihood - 0.1
 
 
 def test_every_term_may_go_and_some_must_be_optional():

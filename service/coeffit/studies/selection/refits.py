@@ -36,6 +36,8 @@ class Refit:
 class Refitter(ABC):
     names: tuple[str, ...]
     full: Refit
+    is_local = False
+    """Whether a refit only descends from its start."""
 
     @abstractmethod
     def refit(self, is_free: np.ndarray, starts: np.ndarray) -> list[Refit]:
@@ -94,6 +96,8 @@ class ByFits(Refitter):
 
 class ByShooting(Refitter):
     """Levenberg–Marquardt steps on exact solutions, for all the subsets as one batch."""
+
+    is_local = True
 
     def __init__(self, job: Job, full: Result, fitter: Fitter) -> None:
         self._problem = problem = pose(job.dataset, CPU)

@@ -27,7 +27,21 @@ def select_terms(request: FitRequest, fitter: Fitter) -> Result:
         raise InputError.at("parameters", "none is `optional`, so there is nothing to choose. Write {optional: true}.")
     request = replace(request, options=request.options.model_copy(update={"select": False}))
     fitter.watch.report("fitting every term", 0.05)
-    full = fitter.fit(request)
+    # With needless terms the optimum is a long valley, on which starts seldom agree. Any point of it will mostly do.
+    hasty = request.options.model_copy(update={"effort": SELECTION.first_effort * (request.options.effort or 1)})
+    full = fitter.fit(replace(request, options=hasty))
+    result = _chosen(request, full, optional, fitter)
+    if result.verdict == "ok" or not (full.verdict == "failed" or _is_unsure(full)):
+        return result
+    again = _chosen(request, fitter.fit(request), optional, fitter)
+    return min(again, result, key=lambda each: math.inf if each.selection is None else each.bic or math.inf)
+
+
+def _is_unsure(fit: Result) -> bool:
+    return any(each.code == "search_incomplete" for each in fit.warnings)
+
+
+def _chosen(request: FitRequest, full: Result, optional: list[str], fitter: Fitter) -> Result:
     if full.verdict == "failed":
         return full
     fitter.watch.report("choosing terms", 0.4)
@@ -75,6 +89,13 @@ def _searched(subsets: Refitter, is_optional: np.ndarray, cost: float) -> list[R
     """Every subset that was fitted, best first."""
     tried = {subsets.full.is_free.tobytes(): subsets.full}
     expanded: list[Refit] = []
+
+    def refit(starts: list[tuple[np.ndarray, np.ndarray]]) -> None:
+        for found in subsets.refit(*map(np.array, zip(*starts, strict=True))) if starts else ():
+            key = found.is_free.tobytes()
+            if key not in tried or found.log_likelihood > tried[key].log_likelihood + SELECTION.least_gain:
+                tried[key] = found
+
     for _ in range(SELECTION.most_rounds):
         least = min(_bic(each, cost) for each in tried.values())
         waiting = [
@@ -93,11 +114,21 @@ def _searched(subsets: Refitter, is_optional: np.ndarray, cost: float) -> list[R
         proposals.sort(key=lambda each: each[0])
         hopeful = sum(each[0] < least + SELECTION.hopeless for each in proposals)
         count = min(max(hopeful, SELECTION.listed - len(tried)), SELECTION.refits_per_round)
-        if chosen := proposals[:count]:
-            for refit in subsets.refit(np.array([each[1] for each in chosen]), np.array([each[2] for each in chosen])):
-                key = refit.is_free.tobytes()
-                tried[key] = max(tried.get(key, refit), refit, key=lambda each: each.log_likelihood)
+        chosen = [(is_free, start) for _, is_free, start in proposals[:count]]
+        if subsets.is_local:
+            # Along a curved valley the quadratic's minimum can be a poor start.
+            chosen += [(is_free, centre.values) for is_free, _ in chosen]
+        refit(chosen)
+        refit(list(_outdone(list(tried.values()))) if subsets.is_local else [])
     return sorted((each for each in tried.values() if each.log_likelihood > -np.inf), key=lambda each: _bic(each, cost))
+
+
+def _outdone(tried: list[Refit]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The sets that fit worse than one of their own subsets, each with that one's values."""
+    for each in tried:
+        best = max((one for one in tried if (one.is_free <= each.is_free).all()), key=lambda one: one.log_likelihood)
+        if best.log_likelihood > each.log_likelihood + 0.1:
+            yield each.is_free, best.values
 
 
 def _proposed(centre: Refit, is_optional: np.ndarray) -> Iterator[np.ndarray]:
@@ -120,8 +151,7 @@ def _doubts(candidates: tuple[Candidate, ...], result: Result, full: Result) -> 
             message=f"Other sets of terms fit about as well without {listed(doubtful)}. See the runners-up, and take "
             "more readings to decide.",
         )
-    has_doubt = any(each.code == "search_incomplete" for each in full.warnings)
-    if abs((result.log_likelihood or 0.0) - best.log_likelihood) > 1 or (has_doubt and result.warnings):
+    if abs((result.log_likelihood or 0.0) - best.log_likelihood) > 1 or (_is_unsure(full) and result.warnings):
         yield FitWarning(
             code="search_incomplete",
             message="Not every set of terms may have reached its best fit, so another may be better. Give guesses.",
