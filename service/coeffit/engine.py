@@ -251,7 +251,7 @@ def _estimate(jobs: Sequence[Job], origins: Sequence[Provenance], device: torch.
         search(outcomes, starter, solver, first.seeds, options, watch)
         watch.report("checking", 0.87)
         confirm(outcomes, problems, options.physics_weight, watch)
-        results = conclude(outcomes, options, origins, watch)
+        results = conclude(outcomes, options, origins, watch, is_profiled=not first.is_start)
     except OutOfTimeError as error:
         if len(jobs) == 1:
             abandon(outcomes, problems, f"{error} These numbers are where the best seed had got to.")

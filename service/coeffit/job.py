@@ -28,6 +28,8 @@ class Job:
     request: FitRequest
     dataset: Dataset
     kind: Kind
+    is_start: bool = False
+    """Whether it only starts a study, and so needs no profile likelihoods."""
 
     @classmethod
     def of(cls, request: FitRequest, index: int = 0) -> "Job":

@@ -116,6 +116,21 @@ def test_so_do_a_batch_and_many_experiments():
     assert [k.estimate for k in joint.parameters.values()] == pytest.approx(each["k"].tolist(), rel=5e-3)
 
 
+def test_so_do_a_selection_a_population_and_a_design():
+    t = np.linspace(0, 2, 12)
+    runs = [{"t": t, "u": np.exp(-k * t) + np.random.default_rng(0).normal(0, 0.02, 12)} for k in (0.6, 1, 1.4)]
+    plain = {"states": ["u"], "equations": ["u' = -k*u + s"], "initial": {"u": 1}}
+    varying = plain | {"parameters": {"k": {"varies": "lognormal"}}, "constants": {"s": 0}}
+    with stand_in_gpu():
+        chosen = coeffit.select(plain | {"parameters": {"k": {}, "s": {"optional": True}}}, runs[1], device="cuda")
+        design = coeffit.design(chosen, grid={"t": [0.5, 1, 3]}, pick=1, device="cuda")
+        population = coeffit.fit(varying, runs, device="cuda")
+        (curves,) = coeffit.predict(population, grid={"t": [3]}, device="cuda").trajectories
+    assert (chosen.provenance.device, design.picks) == ("cuda", ({"t": 1},))
+    assert population.individuals_frame().estimate.tolist() == pytest.approx([0.6, 1, 1.4], abs=0.05)
+    assert 0 < curves.states["u"].lower[0] < np.exp(-3)
+
+
 def test_a_large_batch_takes_few_more_operations_than_a_small_one():
     with stand_in_gpu() as small:
         outcomes(springs(10, device="cuda"))

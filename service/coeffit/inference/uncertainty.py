@@ -274,7 +274,9 @@ class Uncertainty(Stackable):
         return np.asarray(derivative * directions[:, : max(1, np.sum(sizes > min(1.0, 0.3 * sizes[0])))])
 
 
-def assess(best_fits: BestFits, is_traced: bool, watch: Watch) -> tuple[list[Uncertainty], Response]:
+def assess(
+    best_fits: BestFits, is_traced: bool, watch: Watch, is_profiled: bool = True
+) -> tuple[list[Uncertainty], Response]:
     answers = best_fits.solver_state
     fishers, response = fisher_information(answers, best_fits.problems)
     if any(each.null_space.size for each in fishers) and (knee := _unguessed_knee(best_fits)) is not None:
@@ -286,7 +288,7 @@ def assess(best_fits: BestFits, is_traced: bool, watch: Watch) -> tuple[list[Unc
     )
     found = _unprofiled(best_fits.residuals(), fishers, values, drifts, knees)
     targets = [_targets(each, is_traced, answers.network.schedule.is_exact) for each in found]
-    if not any(targets):
+    if not (is_profiled and any(targets)):
         return found, response
     watch.report("profiling", 0.9)
     refit = for_profiling(best_fits.answers, fishers, np.array([each.knee for each in found]))

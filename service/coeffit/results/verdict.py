@@ -41,7 +41,11 @@ class Findings(NamedTuple):
 
 
 def conclude(
-    outcomes: Sequence[Outcome], options: FitOptions, origins: Sequence[Provenance], watch: Watch
+    outcomes: Sequence[Outcome],
+    options: FitOptions,
+    origins: Sequence[Provenance],
+    watch: Watch,
+    is_profiled: bool = True,
 ) -> list[Result]:
     """`seconds` is left at 0. Where a profile or a rival shows a better optimum, the fit is concluded again."""
     outcomes = [resolve_fields(outcome, options, watch) for outcome in outcomes]
@@ -51,7 +55,7 @@ def conclude(
     for looks_left in reversed(range(VERDICT.most_assessments)):
         second_minima = {}
         overtaken = []
-        for outcome, concluded, findings in _results(doubtful, options, origin_of, watch):
+        for outcome, concluded, findings in _results(doubtful, options, origin_of, watch, is_profiled):
             results[outcome] = concluded
             if not (looks_left and findings):
                 continue
@@ -77,7 +81,11 @@ def _profile_start(outcome: Outcome, second_minimum: SolverState) -> Starts:
 
 
 def _results(
-    outcomes: Sequence[Outcome], options: FitOptions, origin_of: Mapping[Outcome, Provenance], watch: Watch
+    outcomes: Sequence[Outcome],
+    options: FitOptions,
+    origin_of: Mapping[Outcome, Provenance],
+    watch: Watch,
+    is_profiled: bool,
 ) -> Iterator[tuple[Outcome, Result, Findings | None]]:
     for best_fits in (
         *batched_best_fits(o for o in outcomes if o.fault),
@@ -88,7 +96,7 @@ def _results(
         found: Sequence[Findings | None] = [None] * len(best_fits.residuals())
         directions = None
         if not best_fits.outcomes[0].fault:
-            errors, response = assess(best_fits, options.profiles, watch)
+            errors, response = assess(best_fits, options.profiles, watch, is_profiled)
             directions = Directions.of(errors, response)
             optima = find_optima(dict(zip(best_fits.outcomes, errors, strict=True)), options.physics_weight, watch)
             found = list(map(Findings, errors, optima.values()))

@@ -36,8 +36,6 @@ class PopulationSettings:
 
 @dataclass(frozen=True)
 class SelectionSettings:
-    first_effort: float = 0.1
-    """The fit with every term first has this share of the budget for shooting."""
     penalties: int = 25
     least_penalty: float = 1e-5
     ridge: float = 1e-5

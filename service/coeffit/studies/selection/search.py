@@ -12,9 +12,11 @@ from itertools import compress, product
 
 import numpy as np
 
+from coeffit.job import Job
 from coeffit.settings.studies import SELECTION
 from coeffit.studies.fitter import Fitter
 from coeffit.studies.selection.refits import Refit, Refitter, refitter, without
+from coeffit.studies.steps import stepped_field
 from coeffit_client.errors import InputError
 from coeffit_client.model.wording import listed
 from coeffit_client.requests import FitRequest
@@ -27,21 +29,8 @@ def select_terms(request: FitRequest, fitter: Fitter) -> Result:
         raise InputError.at("parameters", "none is `optional`, so there is nothing to choose. Write {optional: true}.")
     request = replace(request, options=request.options.model_copy(update={"select": False}))
     fitter.watch.report("fitting every term", 0.05)
-    # With needless terms the optimum is a long valley, on which starts seldom agree. Any point of it will mostly do.
-    hasty = request.options.model_copy(update={"effort": SELECTION.first_effort * (request.options.effort or 1)})
-    full = fitter.fit(replace(request, options=hasty))
-    result = _chosen(request, full, optional, fitter)
-    if result.verdict == "ok" or not (full.verdict == "failed" or _is_unsure(full)):
-        return result
-    again = _chosen(request, fitter.fit(request), optional, fitter)
-    return min(again, result, key=lambda each: math.inf if each.selection is None else each.bic or math.inf)
-
-
-def _is_unsure(fit: Result) -> bool:
-    return any(each.code == "search_incomplete" for each in fit.warnings)
-
-
-def _chosen(request: FitRequest, full: Result, optional: list[str], fitter: Fitter) -> Result:
+    is_plain = not (request.model.varying or stepped_field(request.model))
+    full = fitter.fit_jobs([replace(Job.of(request), is_start=True)])[0] if is_plain else fitter.fit(request)
     if full.verdict == "failed":
         return full
     fitter.watch.report("choosing terms", 0.4)
@@ -151,7 +140,8 @@ def _doubts(candidates: tuple[Candidate, ...], result: Result, full: Result) -> 
             message=f"Other sets of terms fit about as well without {listed(doubtful)}. See the runners-up, and take "
             "more readings to decide.",
         )
-    if abs((result.log_likelihood or 0.0) - best.log_likelihood) > 1 or (_is_unsure(full) and result.warnings):
+    is_unsure = any(each.code == "search_incomplete" for each in full.warnings)
+    if abs((result.log_likelihood or 0.0) - best.log_likelihood) > 1 or (is_unsure and result.warnings):
         yield FitWarning(
             code="search_incomplete",
             message="Not every set of terms may have reached its best fit, so another may be better. Give guesses.",
