@@ -80,7 +80,7 @@ def _answer(request: FitRequest, watch: Watch) -> Result:
     try:
         with numerics(job.dataset, "galerkin" if request.model.space else job.kind):
             if request.options.select:
-                result = select_terms(request, fitter)
+                result = select_terms(job, fitter)
             elif request.model.varying:
                 result = fit_population(job, fitter)
             else:

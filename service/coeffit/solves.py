@@ -1,5 +1,7 @@
 """The answers that take one forward solve: a simulation or prediction, a score, and a design."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -29,6 +31,16 @@ from coeffit_client.score import Score
 from coeffit_client.tables.table import notes_on
 
 
+@contextmanager
+def _solving(dataset: Dataset, kind: Kind) -> Iterator[None]:
+    """With the values given, the lack of a steady state is a fault of the input."""
+    try:
+        with numerics(dataset, kind):
+            yield
+    except NoSteadyStateError as error:
+        raise InputError.at("equations", str(error)) from None
+
+
 def solve_simulation(
     request: SimulateRequest, points: Dataset, kind: Kind, device: torch.device, watch: Watch
 ) -> Simulation:
@@ -36,12 +48,10 @@ def solve_simulation(
     solver_random, noise_random = np.random.default_rng(request.options.seed).spawn(2)
     outcome = partial(Simulation, network=NETWORKS[kind], device=device.type)
     try:
-        with numerics(points, kind):
+        with _solving(points, kind):
             problem = pose(check_points(for_solving(points, request.noise is not None)), device, fixed_values.unknowns)
             network = solve_forward(kind, problem, problem.tensor(fixed_values.values)[None], solver_random, watch)
             trajectories, residual = _predict(request, kind, network, problem, fixed_values, watch, points)
-    except NoSteadyStateError as error:
-        raise InputError.at("equations", str(error)) from None
     except GaveUpError as error:
         return outcome(
             verdict="failed", warnings=(FitWarning(code="not_converged", message=str(error)),), seconds=watch.seconds
@@ -66,13 +76,11 @@ def solve_score(request: SimulateRequest, dataset: Dataset, kind: Kind, device: 
     fixed_values = gather_fixed_values(request, dataset)
     problem = pose(dataset, device, fixed_values.unknowns)
     try:
-        with numerics(dataset, kind):
+        with _solving(dataset, kind):
             random = np.random.default_rng(request.options.seed)
             network = solve_forward(kind, problem, problem.tensor(fixed_values.values)[None], random, watch)
             draw = partial(_predict, request, kind, network, problem, fixed_values, watch)
             found = score(network, problem, draw, request.fit)
-    except NoSteadyStateError as error:
-        raise InputError.at("equations", str(error)) from None
     except GaveUpError as error:
         found = {"verdict": "failed", "warnings": [FitWarning(code="not_converged", message=str(error))]}
     notes = (*notes_on(*request.tables, *request.inputs), *dataset.notes)
@@ -111,10 +119,8 @@ def solve_design(request: DesignRequest, points: Dataset, kind: Kind, device: to
         return problem, solve_forward(kind, problem, problem.tensor(fixed.values)[None], random, watch)
 
     try:
-        with numerics(points, kind):
+        with _solving(points, kind):
             found = design(request, points, fixed, solve, watch)
-    except NoSteadyStateError as error:
-        raise InputError.at("equations", str(error)) from None
     except GaveUpError as error:
         found = {"verdict": "failed", "warnings": [FitWarning(code="not_converged", message=str(error))]}
     return Design(**found, seconds=watch.seconds)

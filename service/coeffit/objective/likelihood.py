@@ -20,6 +20,11 @@ MOST_FLOORS = 1e13
 EM_STEPS = 20
 
 
+def level_names(problem: Problem) -> list[str | None]:
+    """In the order of `Likelihood.level`."""
+    return list(dict.fromkeys([None, *(each.noise.level for each in problem.observations)]))
+
+
 class Misfit(NamedTuple):
     """The deviance near a prediction m is, for each reading, a constant plus (rows + slope·δm)²."""
 
@@ -56,7 +61,7 @@ class Likelihood(Batched):
     def of(cls, problems: Sequence[Problem], fits: Tensor, noise: Tensor) -> Self:
         """For elements that belong to `problems[fits]`, with `noise` as in `Start`."""
         device = problems[0].device
-        names = list(dict.fromkeys([None, *(o.noise.level for o in problems[0].observations)]))
+        names = level_names(problems[0])
         kinds: dict[Normal, int] = {}
         described = [reading_table(problem, names, kinds) for problem in problems]
         columns = {
@@ -131,12 +136,17 @@ class Likelihood(Batched):
             return self
         return replace(self, formulas=replace(self.formulas, is_joint=self.formulas.is_joint & ~is_held[:, None]))
 
+    @property
+    def _has_constant_level(self) -> Tensor:
+        return (self.level > 0) & ~self.formulas.has_formula if self.formulas else self.level > 0
+
     def with_levels(self, levels: Tensor) -> Self:
         """With these constant noise levels, (elements, levels), and the formulas' sds following the predictions."""
-        is_constant = (self.level > 0) & ~self.formulas.has_formula if self.formulas else self.level > 0
         formulas = self.formulas and replace(self.formulas, is_joint=torch.ones_like(self.formulas.is_joint))
         return replace(
-            self, sd=levels.gather(1, self.level).clamp(min=self.floor).where(is_constant, self.sd), formulas=formulas
+            self,
+            sd=levels.gather(1, self.level).clamp(min=self.floor).where(self._has_constant_level, self.sd),
+            formulas=formulas,
         )
 
     def misfit(self, predictions: Tensor) -> Misfit:
@@ -286,5 +296,4 @@ class Likelihood(Batched):
         )
         variance, floor, count = floored
         sd = (variance.nan_to_num(math.inf).clamp(floor, MOST_FLOORS**2 * floor) / count).sqrt()
-        is_constant = (self.level > 0) & ~self.formulas.has_formula if self.formulas else self.level > 0
-        return replace(self, sd=sd.gather(1, self.level).where(is_constant, self.sd))
+        return replace(self, sd=sd.gather(1, self.level).where(self._has_constant_level, self.sd))

@@ -19,7 +19,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from coeffit.objective.likelihood import Likelihood
+from coeffit.objective.likelihood import Likelihood, level_names
 from coeffit.problem.problem import Problem
 from coeffit.settings.studies import POPULATION
 from coeffit.sizes import at_once
@@ -228,7 +228,7 @@ class Laplace:
 
 def constant_levels(problem: Problem) -> dict[str, int]:
     """The estimated noise levels that no formula gives, each with its index in a `Likelihood`."""
-    names = list(dict.fromkeys([None, *(each.noise.level for each in problem.observations)]))
+    names = level_names(problem)
     noises = (each.noise for each in problem.observations)
     return {noise.level: names.index(noise.level) for noise in noises if noise.level and not noise.formula}
 

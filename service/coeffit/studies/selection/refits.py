@@ -153,17 +153,18 @@ class ByShooting(Refitter):
         ]
 
 
-def refitter(request: FitRequest, full: Result, fitter: Fitter) -> Refitter:
+def refitter(job: Job, full: Result, fitter: Fitter) -> Refitter:
     """By shooting where that reproduces the full fit, as it does not in chaos or where conditions are inferred."""
-    model = request.model
-    has_penalty = model.fields or model.varying or any(each.prior for each in model.parameters.values())
+    request, model = job.request, job.request.model
+    # The bound model also has a field for each condition that is inferred.
+    has_penalty = (
+        job.dataset.system.model.fields or model.varying or any(each.prior for each in model.parameters.values())
+    )
     if not (has_penalty or request.options.physics_weight or full.covariance.by_experiment):
-        job = Job.of(request)
         try:
-            if not job.dataset.system.model.fields:
-                shooting = ByShooting(job, full, fitter)
-                if shooting.full.log_likelihood > (full.log_likelihood or 0.0) - 1:
-                    return shooting
+            shooting = ByShooting(job, full, fitter)
+            if shooting.full.log_likelihood > (full.log_likelihood or 0.0) - 1:
+                return shooting
         except OutOfTimeError:
             raise
         except (GaveUpError, InputError):

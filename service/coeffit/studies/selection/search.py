@@ -19,22 +19,23 @@ from coeffit.studies.selection.refits import Refit, Refitter, refitter, without
 from coeffit.studies.steps import stepped_field
 from coeffit_client.errors import InputError
 from coeffit_client.model.wording import listed
-from coeffit_client.requests import FitRequest
 from coeffit_client.result import Candidate, FitWarning, PathPoint, Result, Selection
 
 
-def select_terms(request: FitRequest, fitter: Fitter) -> Result:
+def select_terms(job: Job, fitter: Fitter) -> Result:
+    request = job.request
     optional = [name for name, each in request.model.parameters.items() if each.optional]
     if not optional:
         raise InputError.at("parameters", "none is `optional`, so there is nothing to choose. Write {optional: true}.")
     request = replace(request, options=request.options.model_copy(update={"select": False}))
+    job = replace(job, request=request, is_start=True)
     fitter.watch.report("fitting every term", 0.05)
     is_plain = not (request.model.varying or stepped_field(request.model))
-    full = fitter.fit_jobs([replace(Job.of(request), is_start=True)])[0] if is_plain else fitter.fit(request)
+    full = fitter.fit_jobs([job])[0] if is_plain else fitter.fit(request)
     if full.verdict == "failed":
         return full
     fitter.watch.report("choosing terms", 0.4)
-    subsets = refitter(request, full, fitter)
+    subsets = refitter(job, full, fitter)
     is_optional = np.isin(subsets.names, optional)
     cost = math.log(full.readings)
     ranked = _searched(subsets, is_optional, cost)
